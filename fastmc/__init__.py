@@ -1,0 +1,36 @@
+"""A fast Monte Carlo engine for missing-data research."""
+
+from importlib import import_module
+from typing import Any
+
+from fastmc.errors import FastmcError, InputError, RunError
+from fastmc.version import __version__
+
+# Loaded on first use, so that `fastmc --help` does not wait for Numba and pandas.
+_HOMES = {
+    "Results": "fastmc.results.results",
+    "Study": "fastmc.study.study",
+    "ampute": "fastmc.applied.amputation",
+    "fit": "fastmc.applied.fitting",
+    "load_study": "fastmc.study.files",
+    "mice": "fastmc.applied.imputation",
+    "open_run": "fastmc.runs",
+    "pool": "fastmc.applied.pooling",
+    "read_table": "fastmc.tables.reading",
+    "replay": "fastmc.runs",
+    "run": "fastmc.runs",
+    "summarize": "fastmc.results.summary",
+}
+
+__all__ = ["FastmcError", "InputError", "RunError", "__version__"]
+__all__ += list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fastmc' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

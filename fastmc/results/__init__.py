@@ -1,0 +1,1 @@
+"""From replication rows to measures, ANOVA, plots and the report."""

@@ -1,0 +1,1 @@
+"""DataFrames and files to arrays, and back."""
