@@ -1,0 +1,58 @@
+"""The columns of a summary, and what they are called in tables and plots."""
+
+from typing import NamedTuple
+
+from fastmc.errors import unknown
+
+
+class Measure(NamedTuple):
+    label: str
+    ideal: float | None = None
+
+
+MEASURES = {
+    "bias": Measure("Bias", 0),
+    "median_bias": Measure("Median bias", 0),
+    "rel_bias": Measure("Relative bias", 0),
+    "arb": Measure("Absolute relative bias", 0),
+    "mare": Measure("Mean absolute relative error"),
+    "emp_se": Measure("Empirical SE"),
+    "model_se": Measure("Model SE"),
+    "rel_error": Measure("Relative error of model SE (%)", 0),
+    "mse": Measure("MSE"),
+    "rmse": Measure("RMSE"),
+    "coverage": Measure("Coverage", 0.95),
+    "be_coverage": Measure("Bias-eliminated coverage", 0.95),
+    "width": Measure("Interval width"),
+    "power": Measure("Power"),
+    "rel_precision": Measure("Gain in precision (%)", 0),
+}
+# Not a column: it is derived from `bias` where cells are averaged, so that opposite signs do not cancel.
+ABSOLUTE_BIAS = "abs_bias"
+
+USABLE_STATUSES = ("ok", "boundary")
+FAILURE_STATUSES = ("separated", "not-converged", "singular", "too-few-rows", "error", "not-finite")
+STATUSES = USABLE_STATUSES + FAILURE_STATUSES
+FAILURE_COUNTS = {status: "n_" + status.replace("-", "_") for status in FAILURE_STATUSES}
+
+SUMMARY_COLUMNS = (
+    *("method", "term", "n_ok", "n_failed"),
+    *(column for measure in MEASURES for column in (measure, f"{measure}_mcse")),
+    *("truth", "mean_estimate", "n_boundary", *FAILURE_COUNTS.values()),
+    *("n_excluded", "n_truth", "n_se", "n_interval", "n_paired"),
+)
+
+# The analysis before any value is removed.
+BENCHMARK = "full"
+
+
+def describe(measure: str) -> Measure:
+    known = MEASURES | {ABSOLUTE_BIAS: Measure("Absolute bias", 0)}
+    if measure not in known:
+        raise unknown("measure", measure, known)
+    return known[measure]
+
+
+def factor_column(factor: str) -> str:
+    """A factor's column in a summary: one called `power`, say, must not overwrite the measure."""
+    return f"{factor}_level" if factor in SUMMARY_COLUMNS else factor

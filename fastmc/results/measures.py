@@ -1,0 +1,126 @@
+"""Performance measures and their Monte Carlo SEs (Morris, White and Crowther 2019, table 6).
+
+Arrays have replications on the last axis, and NaN where a replication cannot be used.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+Array = np.ndarray
+WithMcse = tuple[Array, Array]
+
+
+class Moments(NamedTuple):
+    n: Array
+    mean: Array
+    variance: Array
+
+    @property
+    def mcse(self) -> Array:
+        return np.sqrt(self.variance / self.n)
+
+
+def performance(
+    estimate: Array, se: Array, lower: Array, upper: Array, rejects: Array, truth: Array, reference: Array
+) -> dict[str, Array]:
+    """Every measure, its `_mcse`, and the counts behind them. `reference` holds that method's estimates."""
+    with np.errstate(all="ignore"):
+        error = estimate - truth
+        estimates, errors, variances = moments(estimate), moments(error), moments(se**2)
+        squares, widths = moments(error**2), moments(upper - lower)
+        mean_truth = moments(np.where(np.isnan(error), np.nan, truth)).mean
+
+        rel_bias = _ratio(errors.mean, mean_truth)
+        # The delta method for a ratio of means; with a fixed truth it is the bias's SE over |truth|.
+        rel_bias_mcse = moments(error - rel_bias[..., None] * truth).mcse / np.abs(mean_truth)
+        relative = moments(_ratio(np.abs(error), np.abs(truth)))
+        never_zero = np.where(relative.n == errors.n, 1.0, np.nan)
+
+        emp_se, model_se, rmse = np.sqrt(estimates.variance), np.sqrt(variances.mean), np.sqrt(squares.mean)
+        emp_se_cv = 1 / np.sqrt(2 * (estimates.n - 1))
+        model_se_mcse = _mcse_of_root(variances)
+        se_ratio = _ratio(model_se, emp_se)
+        rel_error_mcse = 100 * np.hypot(_ratio(model_se_mcse, emp_se), se_ratio * emp_se_cv)
+
+        paired = ~np.isnan(estimate + reference)
+        measures = {
+            "bias": (errors.mean, errors.mcse),
+            "median_bias": _median(error, errors.n),
+            "rel_bias": (rel_bias, rel_bias_mcse),
+            "arb": (np.abs(rel_bias), rel_bias_mcse),
+            "mare": (relative.mean * never_zero, relative.mcse * never_zero),
+            "emp_se": (emp_se, emp_se * emp_se_cv),
+            "model_se": (model_se, model_se_mcse),
+            "rel_error": (100 * (se_ratio - 1), rel_error_mcse),
+            "mse": (squares.mean, squares.mcse),
+            "rmse": (rmse, _mcse_of_root(squares)),
+            "coverage": _share_containing(lower, upper, truth),
+            "be_coverage": _share_containing(lower, upper, estimates.mean[..., None]),
+            "width": (widths.mean, widths.mcse),
+            "power": _share(rejects == 1, ~np.isnan(rejects)),
+            "rel_precision": _precision_gain(*(np.where(paired, x, np.nan) for x in (estimate, reference))),
+        }
+        return {
+            **{name: value for name, (value, _) in measures.items()},
+            **{f"{name}_mcse": mcse for name, (_, mcse) in measures.items()},
+            "truth": np.where(errors.n > 0, mean_truth, moments(truth).mean),
+            "mean_estimate": estimates.mean,
+            "n_ok": estimates.n,
+            "n_truth": errors.n,
+            "n_se": variances.n,
+            "n_interval": widths.n,
+            "n_paired": paired.sum(-1),
+        }
+
+
+def moments(values: Array) -> Moments:
+    absent = np.isnan(values)
+    n = values.shape[-1] - absent.sum(-1)
+    highest, lowest = np.fmax.reduce(values, -1), np.fmin.reduce(values, -1)
+    # A constant must have variance 0, not the rounding error of its mean, which a ratio would blow up.
+    mean = np.where(highest == lowest, highest, np.where(absent, 0, values).sum(-1) / n)
+    deviation = np.where(absent, 0, values - mean[..., None])
+    return Moments(n, mean, np.where(n > 1, np.vecdot(deviation, deviation) / (n - 1), np.nan))
+
+
+def _ratio(numerator: Array, denominator: Array) -> Array:
+    return numerator / np.where(denominator == 0, np.nan, denominator)
+
+
+def _mcse_of_root(squares: Moments) -> Array:
+    return np.where(squares.mcse == 0, 0, squares.mcse / (2 * np.sqrt(squares.mean)))
+
+
+def _share_containing(lower: Array, upper: Array, target: Array) -> WithMcse:
+    return _share((lower <= target) & (target <= upper), ~(np.isnan(lower) | np.isnan(target)))
+
+
+def _share(hits: Array, counted: Array) -> WithMcse:
+    n = counted.sum(-1)
+    share = hits.sum(-1) / n
+    return share, np.where(n > 1, np.sqrt(share * (1 - share) / n), np.nan)
+
+
+def _median(values: Array, n: Array) -> WithMcse:
+    """The SE is 1 / (2 f sqrt(n)), with the density f read off the order statistics around the median."""
+    ordered, last = np.sort(values, -1), np.maximum(n - 1, 0)
+
+    def quantile(level: Array | float) -> Array:
+        position = (level * last)[..., None]
+        below, above = (np.take_along_axis(ordered, f(position).astype(int), -1) for f in (np.floor, np.ceil))
+        return (below + position % 1 * (above - below))[..., 0]
+
+    reach = np.minimum(1 / np.sqrt(n), 0.5)
+    sparsity = (quantile(0.5 + reach) - quantile(0.5 - reach)) / (2 * reach)
+    return quantile(0.5), np.where(n > 1, sparsity / (2 * np.sqrt(n)), np.nan)
+
+
+def _precision_gain(estimate: Array, reference: Array) -> WithMcse:
+    own, other = moments(estimate), moments(reference)
+    # From the variance of the difference, so that a method against itself has correlation exactly 1.
+    covariance = (own.variance + other.variance - moments(estimate - reference).variance) / 2
+    unexplained = np.maximum(1 - covariance**2 / (own.variance * other.variance), 0)
+    ratio = _ratio(other.variance, own.variance)
+    # Two points are always perfectly correlated, which would claim an SE of 0.
+    return 100 * (ratio - 1), np.where(own.n > 2, 200 * ratio * np.sqrt(unexplained / (own.n - 1)), np.nan)
