@@ -1,0 +1,77 @@
+"""The HECKMAN imputer (Galimard, Chevret, Curis and Resche-Rigon 2018)."""
+
+import math
+
+from fastmc_kernels.chained.chain import Chain, cases_of, gather_rows
+from fastmc_kernels.chained.linear import factor_predictors
+from fastmc_kernels.heckman import Selected, maximise_heckman, parameter_count
+from fastmc_kernels.jit import Generator, routine
+from fastmc_kernels.lanes import padded
+from fastmc_kernels.linalg import copy, fill, gather, predict, weighted_cross
+from fastmc_kernels.newton import INTERMEDIATE_DRAW, draw_parameters
+from fastmc_kernels.status import NOT_CONVERGED, OK, TOO_FEW_ROWS
+from fastmc_kernels.truncated import fill_truncated
+
+
+@routine
+def fit_selection(chain: Chain, j: int, tolerance: float) -> int:
+    """The penalised mode. Leaves the missing cases' two designs in `chain.gathered`."""
+    column, work, gathered = chain.columns[j], chain.work, chain.gathered
+    kx, kz, binary = column.predictors, column.selectors, column.levels == 2
+    x, z, y = gathered[:kx], gathered[kx : kx + kz], gathered[kx + kz]
+    x_rows, z_rows = chain.models[j, 0][:kx], chain.models[j, 1][:kz]
+    observed, missing = cases_of(chain, j)
+    gather_rows(chain.design, x_rows, observed, x)
+    gather_rows(chain.design, z_rows, observed, z)
+    for t in range(kz):
+        gather(chain.design[z_rows[t]], missing, z[t][padded(len(observed)) :])
+    gather(chain.values[j] if binary else chain.design[column.row], observed, y)
+    kept = gathered[kx + kz + 1]
+    fill(kept, 0, kx, 1.0)
+    if not binary:  # its coefficients have no prior to settle dependent predictors
+        weighted_cross(x, x, x[0], len(observed), work.information, 0, 0)
+        if factor_predictors(chain, j) + 2 > len(observed):
+            return TOO_FEW_ROWS
+        for t in range(kx):
+            if work.factor[len(work.factor) - 1, t] == 0.0:
+                kept[t] = 0.0
+                fill(x[t], 0, len(observed), 0.0)
+
+    data = Selected(x, z, y, z[0], len(observed), len(missing), binary, chain.rule)
+    k = parameter_count(data)
+    copy(chain.starts[j], work.theta, k)
+    if not (column.warm and maximise_heckman(data, True, False, work, tolerance).status == OK):
+        fill(work.theta, 0, k, 0.0)
+        maximise_heckman(data, True, True, work, INTERMEDIATE_DRAW)
+        if maximise_heckman(data, True, False, work, tolerance).status != OK:
+            return NOT_CONVERGED
+    copy(work.theta, chain.starts[j], k)
+    column.warm = 1
+    gather_rows(chain.design, x_rows, missing, x)
+    gather_rows(chain.design, z_rows, missing, z)
+    for t in range(kx):
+        if not kept[t]:
+            fill(x[t], 0, len(missing), 0.0)
+    return OK
+
+
+@routine
+def draw_selection(rng: Generator, chain: Chain, j: int) -> int:
+    """Draw u given that the case was not selected, then the outcome's error given u."""
+    column, rows = chain.columns[j], chain.work.rows
+    kx, kz, binary = column.predictors, column.selectors, column.levels == 2
+    row, cells, k = chain.rows[column.row], chain.cells[column.cell :], kx + kz + (1 if binary else 2)
+    draw_parameters(rng, chain.work, k, 1.0)
+    theta = chain.work.step
+    sigma = 1.0 if binary else math.exp(theta[k - 2])
+    shared, own = sigma * math.tanh(theta[k - 1]), sigma / math.cosh(theta[k - 1])
+    predict(chain.gathered[:kx], theta, column.missing, rows[0])
+    predict(chain.gathered[kx : kx + kz], theta[kx:], column.missing, rows[1])
+    u = rows[2][:1]
+    for i in range(column.missing):
+        if not abs(rows[0, i]) + abs(rows[1, i]) + sigma < 1e100:
+            return NOT_CONVERGED
+        fill_truncated(rng, 0.0, 1.0, -math.inf, -rows[1, i], u)
+        latent = rows[0, i] + shared * u[0] + own * rng.standard_normal()
+        cells[i] = latent + column.delta > 0.0 if binary else row.centre + row.sd * latent + column.delta
+    return OK
