@@ -122,10 +122,10 @@ def _stray_word(grid: Grid, name: str, strays: pa.Array, among: str) -> InputErr
 
 
 def usual_spellings(name: str, counts: dict[str, int], options: ReadOptions) -> dict[str, str]:
-    """Map each label to the commonest one that differs from it only in case, spacing or a final full stop."""
+    """Map each label to the commonest one that differs from it only in case, width, spacing or a final full stop."""
     alike = defaultdict(list)
     for label in sorted(counts, key=lambda label: -counts[label]):
-        alike[_plain(label).casefold().rstrip(".")].append(label)
+        alike[unicodedata.normalize("NFKC", _plain(label)).casefold().rstrip(".")].append(label)
     for usual, *others in alike.values():
         # Merging unasked would ruin genotypes such as AA, Aa and aa.
         for other in others:

@@ -52,7 +52,9 @@ def _decode(path: Path, encoding: str | None) -> str:
         except (LookupError, UnicodeError) as error:
             raise InputError(f"--encoding {encoding} does not fit: {error}") from None
     # Tables are not prose: judged on a longer sample, valid UTF-8 with a few symbols loses to Windows-1252.
-    match = charset_normalizer.from_path(path, cp_isolation=ENCODINGS, steps=1, chunk_size=1).best()
+    match = charset_normalizer.from_path(
+        path, cp_isolation=ENCODINGS, steps=1, chunk_size=1, threshold=np.inf
+    ).best()
     if match is None:
         raise InputError("not text in UTF-8, UTF-16 or Windows-1252; name its --encoding")
     if match.encoding == "cp1252":

@@ -15,7 +15,9 @@ from fastmc.tables.read_options import ReadOptions
 def read_workbook(path: Path, options: ReadOptions) -> Grid:
     with path.open("rb") as file:
         book = CalamineWorkbook.from_filelike(file)
-    sheet = _choose_sheet(book, options.sheet, merged=path.suffix.lower() != ".ods")
+    # Calamine cannot tell which cells of an OpenDocument sheet are merged.
+    merged = path.suffix.lower() != ".ods"
+    sheet = _choose_sheet(book, options.sheet, merged=merged)
     rows = sheet.to_python(skip_empty_area=False)
     decimal = options.decimal or "."
     head = [
@@ -24,7 +26,7 @@ def read_workbook(path: Path, options: ReadOptions) -> Grid:
     ]
     header = find_header(head, options)
     # Only the top cell of a merged block holds its value; the others are not missing.
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+    for (top, left), (bottom, _) in (merged and sheet.merged_cell_ranges) or ():
         if top >= header.line:
             for cells in rows[top + 1 : bottom + 1]:
                 cells[left : left + 1] = rows[top][left : left + 1]

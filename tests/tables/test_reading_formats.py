@@ -1,3 +1,4 @@
+import zipfile
 from datetime import date
 from decimal import Decimal
 
@@ -62,6 +63,16 @@ def test_choosing_a_sheet(tmp_path):
     with pytest.raises(InputError, match="'six' on row 3"):
         read_table(path, sheet="Two")
     assert values(read_table(path, sheet=2)) == {"x": [1], "y": [2]}
+
+
+def test_an_opendocument_sheet(tmp_path):
+    cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
+    rows = "".join(f"<table:table-row>{cell.format(text)}</table:table-row>" for text in ("x", "1"))
+    with zipfile.ZipFile(tmp_path / "a.ods", "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        book.writestr("content.xml", f'<table:table table:name="S">{rows}</table:table>')
+    assert values(read_table(tmp_path / "a.ods")) == {"x": [1]}
 
 
 def test_parquet_keeps_its_types_and_takes_missing_codes(tmp_path):
