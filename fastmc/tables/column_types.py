@@ -122,7 +122,7 @@ def _stray_word(grid: Grid, name: str, strays: pa.Array, among: str) -> InputErr
 
 
 def usual_spellings(name: str, counts: dict[str, int], options: ReadOptions) -> dict[str, str]:
-    """Map each label to the commonest one that differs from it only in case, width, spacing or a final full stop."""
+    """Map each label to the commonest one that is the same but for case, spacing or a final stop."""
     alike = defaultdict(list)
     for label in sorted(counts, key=lambda label: -counts[label]):
         alike[unicodedata.normalize("NFKC", _plain(label)).casefold().rstrip(".")].append(label)
