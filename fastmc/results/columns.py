@@ -29,6 +29,8 @@ MEASURES = {
 }
 # Not a column: it is derived from `bias` where cells are averaged, so that opposite signs do not cancel.
 ABSOLUTE_BIAS = "abs_bias"
+SIGNED = ("bias", "median_bias", "rel_bias", "rel_error", "rel_precision")
+Z_95 = 1.959963984540054
 
 USABLE_STATUSES = ("ok", "boundary")
 FAILURE_STATUSES = ("separated", "not-converged", "singular", "too-few-rows", "error", "not-finite")

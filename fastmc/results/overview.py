@@ -7,9 +7,9 @@ from typing import Any
 import pandas as pd
 
 from fastmc.results.columns import FAILURE_COUNTS
-from fastmc.results.slicing import average, cell_numbers, factors_of
+from fastmc.results.slicing import cell_numbers, factors_of
 
-MARKS = {"~": "no more than an unbiased method shows by chance", "*": "over fewer cells than another method"}
+MARKS = {"†": "no more than an unbiased method shows by chance", "*": "leaves out cells without a value"}
 
 
 def with_mcse(value: float, mcse: float, decimals: int = 3) -> str:
@@ -36,12 +36,11 @@ def decimals_for(values: pd.Series) -> int:
     return max(2 - magnitude, 1) if magnitude >= 0 else max(3, 1 - magnitude)
 
 
-def averaged_text(summary: pd.DataFrame, measure: str, by: Sequence[str]) -> pd.Series:
-    """`average` as text, with the MARKS that apply."""
-    means = average(summary, measure, by)
-    decimals = decimals_for(means["value"])
+def as_text(means: pd.DataFrame) -> pd.Series:
+    """What `average` returns as text, with the MARKS that apply."""
+    decimals = decimals_for(means["mean_value"])
     text = [
-        "~" * mean.noise + "*" * mean.partial + with_mcse(mean.value, mean.mcse, decimals)
+        "†" * mean.is_noise + "*" * mean.is_partial + with_mcse(mean.mean_value, mean.mean_mcse, decimals)
         for mean in means.itertuples()
     ]
     return pd.Series(text, means.index)
@@ -50,6 +49,22 @@ def averaged_text(summary: pd.DataFrame, measure: str, by: Sequence[str]) -> pd.
 def explain_marks(table: pd.DataFrame) -> list[str]:
     used = "".join(table.to_numpy().ravel())
     return [f"{mark} {meaning}." for mark, meaning in MARKS.items() if mark in used]
+
+
+def share_text(part: int, whole: int) -> str:
+    if part in (0, whole):
+        return "100%" if part else "0"
+    return "<0.1%" if part < 0.001 * whole else ">99.9%" if part > 0.999 * whole else f"{part / whole:.1%}"
+
+
+def printable(text: str) -> str:
+    """Control characters in a name must not drive a terminal or break a table's row."""
+    return "".join(letter if letter.isprintable() else " " for letter in text)
+
+
+def first_terms(terms: Sequence[str], room: int) -> list[str]:
+    """As many terms as there is room for; intercepts give way first."""
+    return sorted(terms, key=lambda term: term.endswith("Intercept"))[:room]
 
 
 def attempts(summary: pd.DataFrame) -> pd.Series:

@@ -10,6 +10,7 @@ from fastmc.errors import InputError, unknown
 from fastmc.results.columns import ABSOLUTE_BIAS, describe, factor_column
 
 Where = Mapping[str, Any] | None
+Names = str | Sequence[str] | None
 
 
 def factors_of(table: pd.DataFrame) -> list[str]:
@@ -30,6 +31,11 @@ def group_numbers(table: pd.DataFrame, columns: Sequence[str]) -> pd.Series:
     if not columns:
         return pd.Series(0, table.index)
     return table.groupby(list(columns), sort=False, dropna=False).ngroup()
+
+
+def grouped_by(table: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
+    """The rows with equal `columns` brought together, in order of appearance."""
+    return table.iloc[group_numbers(table, columns).argsort(kind="stable")]
 
 
 def dimension(summary: pd.DataFrame, name: str) -> str:
@@ -91,8 +97,8 @@ def defined(summary: pd.DataFrame, measure: str) -> pd.DataFrame:
 def average(summary: pd.DataFrame, measure: str, by: Sequence[str]) -> pd.DataFrame:
     """The unweighted mean of a measure for each combination of `by`, which includes `method`.
 
-    The result is indexed by `by`. Its columns are `value`, `mcse`, `partial` (a cell or term is left out
-    that another method has) and `noise` (an absolute bias that an unbiased method would show by chance).
+    The result is indexed by `by`. Its columns are `mean_value`, `mean_mcse`, `is_partial` (a cell or term
+    without a value is left out) and `is_noise` (an absolute bias that chance alone would give).
 
     Cells are independent, so their variances add. A cell's terms are correlated, so their SEs add:
     exact for one term, and an upper bound for several.
@@ -110,17 +116,18 @@ def average(summary: pd.DataFrame, measure: str, by: Sequence[str]) -> pd.DataFr
     first_row = np.unique(group, return_index=True)[1]
     rivals = group_numbers(summary, [name for name in by if name != "method"]).to_numpy()
     estimand = group_numbers(summary, [*factors_of(summary), "term"]).to_numpy()
-    one_per_estimand = np.flatnonzero(has_value)[np.unique(estimand[has_value], return_index=True)[1]]
+    expected = summary["term"].isin(summary["term"][has_value]).to_numpy()
+    one_per_estimand = np.flatnonzero(expected)[np.unique(estimand[expected], return_index=True)[1]]
     possible = np.bincount(rivals[one_per_estimand], minlength=rivals.max() + 1)[rivals[first_row]]
 
     # |N(0, s^2)| has mean s sqrt(2 / pi) and SD s sqrt(1 - 2 / pi); averaging does not shrink that mean.
     chance = np.sqrt(2 / np.pi) * np.bincount(group, mcse) / divisor + 2 * np.sqrt(1 - 2 / np.pi) * mean_mcse
     return pd.DataFrame(
         {
-            "value": mean,
-            "mcse": mean_mcse,
-            "partial": (count > 0) & (count < possible),
-            "noise": (mean < chance) & (measure in (ABSOLUTE_BIAS, "arb")),
+            "mean_value": mean,
+            "mean_mcse": mean_mcse,
+            "is_partial": (count > 0) & (count < possible),
+            "is_noise": (mean < chance) & (measure in (ABSOLUTE_BIAS, "arb")),
         },
         index=pd.MultiIndex.from_frame(summary[list(by)].iloc[first_row]),
     )

@@ -9,8 +9,17 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from fastmc.results.columns import ABSOLUTE_BIAS
-from fastmc.results.overview import attempts, averaged_text, explain_marks, failure_totals, fits
-from fastmc.results.slicing import cell_numbers, factors_of, group_numbers, varying
+from fastmc.results.overview import (
+    as_text,
+    attempts,
+    explain_marks,
+    failure_totals,
+    first_terms,
+    fits,
+    printable,
+    share_text,
+)
+from fastmc.results.slicing import average, cell_numbers, factors_of, group_numbers, grouped_by, varying
 
 if TYPE_CHECKING:
     from fastmc.results.results import Results
@@ -26,12 +35,12 @@ def print_summary(results: "Results", console: Console | None = None) -> None:
     """
     console = console or Console()
     summary = results.summary()
-    console.print(Text(_printable(f"{results.name}: {results.extent}; Monte Carlo SEs in brackets"), "bold"))
+    console.print(Text(printable(f"{results.name}: {results.extent}; Monte Carlo SEs in brackets"), "bold"))
     if summary.empty:
         return
     terms = summary["term"].unique().tolist()
     room = max(MAX_ROWS // summary["method"].nunique(), 1)
-    shown_terms = sorted(terms, key=lambda term: term == "Intercept")[:room]
+    shown_terms = first_terms(terms, room)
     shown = summary[summary["term"].isin(shown_terms)]
 
     factors, notes = varying(summary, factors_of(summary)), []
@@ -48,29 +57,23 @@ def print_summary(results: "Results", console: Console | None = None) -> None:
     if boundary := counts["n_boundary"].sum():
         notes.append(f"Boundary fits, kept: {boundary:,}.")
     console.print(_table(labels, numbers, console.width), crop=False)
-    console.print(Text(_printable(" ".join(notes)), "dim"), end="\n" if notes else "")
+    console.print(Text(printable(" ".join(notes)), "dim"), end="\n" if notes else "")
     console.print(Text(f"Every cell and measure: {results.path / 'summary.csv'}"), soft_wrap=True)
 
 
 def _columns(summary: pd.DataFrame, by: list[str], bias: str) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The table's text: the labels, and the numbers beside them."""
-    summary = summary.iloc[group_numbers(summary, by[:-1]).argsort(kind="stable")]
+    summary = grouped_by(summary, by[:-1])
     headings = {bias: "bias" if bias == "bias" else "|bias|", "arb": "ARB", "emp_se": "emp. SE"}
     headings["coverage"] = "coverage"
-    numbers = pd.DataFrame({title: averaged_text(summary, name, by) for name, title in headings.items()})
+    numbers = pd.DataFrame({title: as_text(average(summary, name, by)) for name, title in headings.items()})
     group = group_numbers(summary, by)
     failed, tried = summary["n_failed"].groupby(group).sum(), attempts(summary).groupby(group).sum()
-    numbers["failed"] = [_failed(*counts, share=bias != "bias") for counts in zip(failed, tried, strict=True)]
-    labels = numbers.index.to_frame(index=False).map(lambda label: _printable(str(label)))
+    numbers["failed"] = list(map(str, failed) if bias == "bias" else map(share_text, failed, tried))
+    labels = numbers.index.to_frame(index=False).map(lambda label: printable(str(label)))
     repeated = group_numbers(labels, by[:-1]).duplicated()
     labels.loc[repeated, by[:-1]] = ""
     return labels, numbers
-
-
-def _failed(failed: int, tried: int, share: bool) -> str:
-    if not (share and failed):
-        return str(failed)
-    return f"{failed / tried:.1%}" if failed / tried >= 0.001 else "<0.1%"
 
 
 def _widths(text: pd.DataFrame) -> pd.Series:
@@ -91,7 +94,7 @@ def _table(labels: pd.DataFrame, numbers: pd.DataFrame, screen: int) -> Table:
     gap = 2 if filled + 2 * gaps <= screen else 1
     table = Table(
         *(
-            Column(Text(_printable(name)), width=width, overflow="fold")
+            Column(Text(printable(name)), width=width, overflow="fold")
             for name, width in label_widths.items()
         ),
         *(Column(name, width=width, justify="right") for name, width in number_widths.items()),
@@ -103,8 +106,3 @@ def _table(labels: pd.DataFrame, numbers: pd.DataFrame, screen: int) -> Table:
     for label_row, number_row in zip(labels.to_numpy(), numbers.to_numpy(), strict=True):
         table.add_row(*map(Text, label_row), *map(Text, number_row))
     return table
-
-
-def _printable(text: str) -> str:
-    """Escape codes in a name must not drive the terminal."""
-    return "".join(letter if letter.isprintable() else " " for letter in text)
