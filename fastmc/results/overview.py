@@ -27,9 +27,10 @@ def number(value: float, decimals: int, small: bool = False) -> str:
     return f"{value:z.{min(decimals, 1) if abs(value) >= 100 else decimals}f}"
 
 
-def decimals_for(values: pd.Series) -> int:
+def _decimals_for(values: pd.Series) -> int:
     """Three decimals, unless the scale of the values calls for fewer or more."""
-    typical = values.abs().quantile(0.75)
+    # The lower median, so that one exploding method does not round the others away.
+    typical = values.quantile(0.5, interpolation="lower")
     if not 0 < typical < math.inf:
         return 3
     magnitude = math.floor(math.log10(typical))
@@ -37,11 +38,12 @@ def decimals_for(values: pd.Series) -> int:
 
 
 def as_text(means: pd.DataFrame) -> pd.Series:
-    """What `average` returns as text, with the MARKS that apply."""
-    decimals = decimals_for(means["mean_value"])
+    """What `average` returns as text, with the MARKS that apply. Each term is rounded to its own scale."""
+    scale = means[["mean_value", "mean_mcse"]].abs().max(axis=1)
+    decimals = scale.where(scale > 0).groupby("term").transform(_decimals_for)
     text = [
-        "†" * mean.is_noise + "*" * mean.is_partial + with_mcse(mean.mean_value, mean.mean_mcse, decimals)
-        for mean in means.itertuples()
+        "†" * mean.is_noise + "*" * mean.is_partial + with_mcse(mean.mean_value, mean.mean_mcse, int(places))
+        for mean, places in zip(means.itertuples(), decimals, strict=True)
     ]
     return pd.Series(text, means.index)
 

@@ -143,9 +143,8 @@ class Chart:
         bar.set_label(self.label)
         if self.ideal:
             bar.ax.set_ylim(max(scale.vmin, 0), min(scale.vmax, 1))
-        caption = self._caption(means, bars=False) + " Grey: no value." * bool(
-            means["mean_value"].isna().any()
-        )
+        blank = means["mean_value"].count() < grid.size * panels.position.nunique()
+        caption = self._caption(means, bars=False) + " Grey: no value." * bool(blank)
         return panels.finish(", ".join(across), ", ".join(down), caption)
 
     def against_time(self, timings: pd.DataFrame) -> Figure:

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from fastmc.results.results import Results
 
 MAX_ROWS = 18
-NARROWEST_LABEL = 6
+NARROWEST_LABEL = 10
 
 
 def print_summary(results: "Results", console: Console | None = None) -> None:

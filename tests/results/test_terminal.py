@@ -71,3 +71,10 @@ def test_a_narrow_screen_cuts_no_number(tmp_path):
 )
 def test_numbers(value, mcse, text):
     assert with_mcse(value, mcse) == text
+
+
+def test_each_term_is_rounded_to_its_own_scale(tmp_path):
+    run = make_run(tmp_path, {}, ["full"], {"large": 0, "small": 0})
+    rows = run.frames[0]
+    rows["estimate"] = np.where(rows.term == "large", 123.456, 0.000123)
+    assert [line.split()[2] for line in screen(run, 120).splitlines()[2:4]] == ["123.5", "0.00012"]
