@@ -1,6 +1,10 @@
 """The errors that fastmc raises on purpose. The command line prints them without a traceback."""
 
+import numbers
 from collections.abc import Iterable
+from typing import Any
+
+MOST_SEED = 2**128
 
 
 class FastmcError(Exception):
@@ -18,3 +22,11 @@ class RunError(FastmcError, RuntimeError):
 def unknown(what: str, given: object, choices: Iterable[object]) -> InputError:
     """The error for a name that is not among the valid ones."""
     return InputError(f"unknown {what} {given!r}; choose from: {', '.join(map(str, choices)) or '(none)'}")
+
+
+def whole_number(name: str, value: Any, least: int, most: int) -> int:
+    is_whole = isinstance(value, numbers.Real) and not isinstance(value, bool) and value % 1 == 0
+    if not (is_whole and least <= int(value) <= most):
+        limits = f"from {least:,} to {most:,}" if most < 10**12 else f"of at least {least:,}"
+        raise InputError(f"{name} must be a whole number {limits}, not {value!r}")
+    return int(value)

@@ -28,7 +28,7 @@ MAX_ROWS = 18
 NARROWEST_LABEL = 10
 
 
-def print_summary(results: "Results", console: Console | None = None) -> None:
+def print_summary(results: "Results", console: Console | None = None, stored: bool = True) -> None:
     """Print each cell if all fit, and otherwise the means over cells of as many terms as fit.
 
     Terms are never averaged: they have different scales, and their Monte Carlo errors are correlated.
@@ -58,7 +58,12 @@ def print_summary(results: "Results", console: Console | None = None) -> None:
         notes.append(f"Boundary fits, kept: {boundary:,}.")
     console.print(_table(labels, numbers, console.width), crop=False)
     console.print(Text(printable(" ".join(notes)), "dim"), end="\n" if notes else "")
-    console.print(Text(f"Every cell and measure: {results.path / 'summary.csv'}"), soft_wrap=True)
+    ending = (
+        f"Every cell and measure: {results.path / 'summary.csv'}"
+        if stored
+        else "Add --out DIR to keep the rows."
+    )
+    console.print(Text(ending), soft_wrap=True)
 
 
 def _columns(summary: pd.DataFrame, by: list[str], bias: str) -> tuple[pd.DataFrame, pd.DataFrame]:

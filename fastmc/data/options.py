@@ -1,0 +1,85 @@
+"""Validated, frozen option tables, whose errors name the place and the fix in one line."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Annotated, Any, Self, TypeVar
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+
+from fastmc.errors import InputError, unknown
+
+_PLAIN_WORDS = {
+    "Input should": "must",
+    "a valid tuple": "a list",
+    "a valid dictionary": "a table",
+    "Tuple": "it",
+}
+
+
+def _check_share(value: float) -> float:
+    if not 0 <= value <= 1:
+        hint = f"; write {value / 100:g} for {value:g}%" if 1 < value <= 100 else ""
+        raise InputError(f"must lie between 0 and 1, not {value:g}{hint}")
+    return value
+
+
+Share = Annotated[float, AfterValidator(_check_share)]
+Positive = Annotated[float, Field(gt=0)]
+Correlation = Annotated[float, Field(ge=-1, le=1)]
+Names = Annotated[tuple[str, ...], Field(min_length=1)]
+
+
+@contextmanager
+def at(place: str) -> Iterator[None]:
+    """Say where in a study a mistake is."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from error.__cause__
+
+
+class Options(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    @classmethod
+    def read(cls, table: Any) -> Self:
+        if not isinstance(table, Mapping):
+            raise InputError(f"must be a table of options, not {table!r}")
+        for key in table:
+            if key not in cls.model_fields:
+                raise unknown("key", key, cls.model_fields)
+        try:
+            return cls.model_validate(table)
+        except ValidationError as error:
+            raise InputError(_explain(error.errors()[0])) from None
+
+
+def _explain(error: Any) -> str:
+    # Pydantic also lists the branch of a union that it tried, which means nothing to a user.
+    steps = [s for s in error["loc"] if s not in ("float", "int", "str", "bool") and "[" not in str(s)]
+    place = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps).lstrip(".")
+    if error["type"] == "missing":
+        return f"the key {place!r} is required"
+    if error["type"] == "value_error":
+        problem = str(error["ctx"]["error"])
+    else:
+        wanted = error["msg"]
+        for jargon, plain in _PLAIN_WORDS.items():
+            wanted = wanted.replace(jargon, plain)
+        problem = f"{wanted}, not {error['input']!r}"
+    return f"{place}: {problem}" if place else problem
+
+
+Kind = TypeVar("Kind", bound=Options)
+
+
+def read_kind(kinds: Mapping[str, type[Kind]], table: Any, key: str, default: str | None = None) -> Kind:
+    """Read a table whose entry `key` says which kind of options it holds."""
+    if not isinstance(table, Mapping):
+        raise InputError(f"must be a table of options, not {table!r}")
+    name = table.get(key, default)
+    if name is None:
+        raise InputError(f"the key {key!r} is required; choose from: {', '.join(kinds)}")
+    if not isinstance(name, str) or name not in kinds:
+        raise unknown(key, name, kinds)
+    return kinds[name].read({k: v for k, v in table.items() if k != key})

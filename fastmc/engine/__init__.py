@@ -1,0 +1,1 @@
+"""From a study to rows on disk: random streams, tasks, Dask and the run directory."""

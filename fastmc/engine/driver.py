@@ -1,0 +1,108 @@
+"""Carrying a request out: plan what is missing, have it computed, and store it as it comes."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+from fastmc.engine.directory import RunDirectory
+from fastmc.engine.parts import Entry, Part
+from fastmc.engine.planning import PILOT_REPLICATIONS, Job, probes, remaining, replications_for, sized_tasks
+from fastmc.engine.record import Request
+from fastmc.engine.replications import Task
+from fastmc.errors import RunError
+from fastmc.progress import Progress
+from fastmc.study.grid import Cell, cell_key
+
+
+class Executor(Protocol):
+    @property
+    def workers(self) -> int: ...
+
+    def execute(self, tasks: Sequence[Task], deliver: Callable[[Part], None]) -> None:
+        """Compute every task, and pass the parts to `deliver` one at a time."""
+
+
+class Driver:
+    """`executor` is called when there is work, so that a finished run starts no cluster."""
+
+    def __init__(self, directory: RunDirectory, executor: Callable[[], Executor], progress: Progress) -> None:
+        self._directory, self._executor, self._progress = directory, executor, progress
+        stored = (entry for entries in directory.entries.values() for entry in entries)
+        self._working = {label for entry in stored if not entry.all_errors for label in entry.task.methods}
+        self._held: list[Part] = []
+
+    def carry_out(self, request: Request) -> None:
+        jobs = [self._job(request, cell) for cell in request.cells]
+        if request.target_mcse is not None:
+            pilot = min(PILOT_REPLICATIONS, request.study.replications)
+            self._complete([dataclasses.replace(job, replications=pilot) for job in jobs])
+            jobs = self._planned(jobs, pilot, request.target_mcse)
+        self._complete(jobs)
+
+    def _job(self, request: Request, cell: Cell) -> Job:
+        scenario = request.study.scenario(cell)
+        handlers = {label: scenario.handlers[label] for label in request.methods}
+        for label, handler in handlers.items():
+            for note in handler.notes:
+                self._progress.say(f"Note on {label}: {note}.")
+        own_code = frozenset(label for label, handler in handlers.items() if not handler.compiled)
+        grains = {label: 1 if label in own_code else scenario.block for label in handlers}
+        return Job(
+            self._directory.typed(cell), grains, own_code, len(scenario.terms), request.study.replications
+        )
+
+    def _planned(self, jobs: list[Job], pilot: int, target_mcse: float) -> list[Job]:
+        planned, capped = [], 0
+        for job in jobs:
+            rows = self._directory.rows(job.cell, before=pilot)
+            needed = replications_for(rows[rows["method"].isin(list(job.grains))], target_mcse)
+            capped += needed > job.replications
+            planned.append(
+                dataclasses.replace(job, replications=math.ceil(min(max(needed, pilot), job.replications)))
+            )
+        if capped:
+            self._progress.say(
+                f"{capped} of {len(jobs)} cells need more than the cap of {jobs[0].replications:,} "
+                "replications "
+                f"for a Monte Carlo SE of {target_mcse:g}."
+            )
+        return planned
+
+    def _complete(self, jobs: list[Job]) -> None:
+        work: list[tuple[Job, Sequence[Entry]]] = [
+            (job, self._directory.entries[cell_key(job.cell)]) for job in jobs
+        ]
+        left = sum(task.size for job, entries in work for task in remaining(job, entries))
+        if not left:
+            return
+        self._progress.expect(left)
+        executor = self._executor()
+        executor.execute(probes(work, executor.workers), self._deliver)
+        self._judge_held()
+        executor.execute(sized_tasks(work, executor.workers), self._deliver)
+
+    def _deliver(self, part: Part) -> None:
+        """Errors are held back until their method has worked once, so that a mended one can start afresh."""
+        if not part.entry.all_errors:
+            self._working.update(part.entry.task.methods)
+        if self._working.issuperset(part.entry.task.methods):
+            self._directory.store(part)
+        else:
+            self._held.append(part)
+        self._progress.advance(part.entry.task.size)
+
+    def _judge_held(self) -> None:
+        for part in self._held:
+            for label in part.entry.task.methods:
+                if label not in self._working:
+                    tries = sum(
+                        p.entry.task.stop - p.entry.task.start
+                        for p in self._held
+                        if label in p.entry.task.methods
+                    )
+                    raise RunError(
+                        f"{label} failed in each of its first {tries} replications:\n{part.traceback}"
+                    )
+        while self._held:
+            self._directory.store(self._held.pop())

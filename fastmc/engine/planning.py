@@ -1,0 +1,123 @@
+"""Which tasks are still to do, and how large they should be.
+
+A run first probes each cell. The probes' times then size the remaining tasks to about a second.
+"""
+
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from fastmc.engine.parts import Entry
+from fastmc.engine.replications import Task
+from fastmc.study.grid import Cell
+
+PILOT_REPLICATIONS = 200
+_TASK_SECONDS = 1.0
+_SHORTEST_TASK_SECONDS = 0.1
+_TASKS_PER_WORKER = 8  # at least, so that the workers finish together
+_MOST_TASK_ROWS = 100_000
+_FUNCTION_PROBES = 40  # failures of a user's function, over all cells, before a run gives up on it
+
+Span = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Job:
+    """What is wanted of one cell. `grains` gives each method the replications that it computes at a time."""
+
+    cell: Cell
+    grains: Mapping[str, int]
+    own_code: frozenset[str]  # the methods that run a user's function
+    terms: int
+    replications: int
+
+
+def _gaps(entries: Sequence[Entry], label: str, stop: int) -> tuple[Span, ...]:
+    gaps, reached = [], 0
+    for start, end in sorted((e.task.start, e.task.stop) for e in entries if label in e.task.methods):
+        gaps.append((reached, min(start, stop)))
+        reached = max(reached, end)
+    return tuple((start, end) for start, end in [*gaps, (reached, stop)] if start < end)
+
+
+def remaining(job: Job, entries: Sequence[Entry]) -> list[Task]:
+    """Undivided tasks. Compiled methods share theirs, and so their data; a user's method goes alone."""
+    groups = defaultdict(list)
+    for label in job.grains:
+        groups[_gaps(entries, label, job.replications), label if label in job.own_code else None].append(
+            label
+        )
+    return [Task(job.cell, tuple(labels), *gap) for (gaps, _), labels in groups.items() for gap in gaps]
+
+
+def _split(task: Task, size: int, grain: int) -> Iterator[Task]:
+    size = max(size // grain, 1) * grain
+    for first in range(task.start - task.start % grain, task.stop, size):
+        yield Task(task.cell, task.methods, max(first, task.start), min(first + size, task.stop))
+
+
+def _seconds_each(task: Task, entries: Sequence[Entry]) -> float | None:
+    """The time of one replication of this task, if each of its methods has been timed."""
+    seconds = 0.0
+    for label in task.methods:
+        own = [entry for entry in entries if label in entry.task.methods]
+        if not own:
+            return None
+        spent = sum(e.seconds[e.task.methods.index(label)] + e.overhead / len(e.task.methods) for e in own)
+        seconds += spent / sum(entry.task.stop - entry.task.start for entry in own)
+    return max(seconds, 1e-7)
+
+
+def probes(work: Sequence[tuple[Job, Sequence[Entry]]], workers: int) -> list[Task]:
+    """The first replications of whatever has not been timed, in enough pieces to occupy every worker."""
+    untimed = [
+        (job, t)
+        for job, entries in work
+        for t in remaining(job, entries)
+        if _seconds_each(t, entries) is None
+    ]
+    tasks: list[Task] = []
+    for job, task in untimed:
+        grain, pieces = job.grains[task.methods[0]], math.ceil(workers / len(untimed))
+        size = grain if grain > 1 else math.ceil(_FUNCTION_PROBES / len(work) / pieces)
+        tasks += itertools.islice(_split(task, size, grain), pieces)
+    return tasks
+
+
+def sized_tasks(work: Sequence[tuple[Job, Sequence[Entry]]], workers: int) -> list[Task]:
+    """All that remains, ordered so that the cells advance together and progress predicts the time left."""
+    timed = [
+        (job, t, _seconds_each(t, entries) or _TASK_SECONDS)
+        for job, entries in work
+        for t in remaining(job, entries)
+    ]
+    whole = sum(seconds * (task.stop - task.start) for _, task, seconds in timed)
+    wanted = min(_TASK_SECONDS, max(whole / workers / _TASKS_PER_WORKER, _SHORTEST_TASK_SECONDS))
+    placed = []
+    for number, (job, task, seconds) in enumerate(timed):
+        size = min(round(wanted / seconds), _MOST_TASK_ROWS // (len(task.methods) * job.terms))
+        pieces = list(_split(task, size, job.grains[task.methods[0]]))
+        stagger = number * 0.618 % 1
+        placed += [((i + stagger) / len(pieces), piece) for i, piece in enumerate(pieces)]
+    return [task for _, task in sorted(placed, key=lambda pair: pair[0])]
+
+
+def replications_for(pilot: pd.DataFrame, target_mcse: float) -> float:
+    """The replications that bring the Monte Carlo SE of every bias in a cell down to the target.
+
+    The pilot's variance is raised by two of its own standard errors, so that the target is usually met.
+    """
+    needed = 0.0
+    for _, rows in pilot.groupby(["method", "term"], observed=True):
+        errors = (rows["estimate"] - rows["truth"]).dropna().to_numpy()
+        if len(errors) < 2:
+            return math.inf
+        squares = (errors - errors.mean()) ** 2
+        variance = errors.var(ddof=1) + 2 * squares.std() / np.sqrt(len(errors))
+        needed = max(needed, variance / target_mcse**2 * len(rows) / len(errors))
+    return needed

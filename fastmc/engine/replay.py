@@ -1,0 +1,98 @@
+"""Making one replication of a stored run again."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import quote
+
+import numpy as np
+import pandas as pd
+
+from fastmc.data.batch import Batch
+from fastmc.engine.directory import RunDirectory
+from fastmc.engine.record import Record
+from fastmc.engine.replications import Task, make_data, run_replications
+from fastmc.engine.streams import Streams
+from fastmc.errors import InputError, RunError
+from fastmc.study.grid import Cell, Grid, cell_key, describe_cell, substitute
+from fastmc.study.study import Study
+from fastmc.tables.encoding import to_frame
+
+
+@dataclass(frozen=True)
+class Replay:
+    """The data before and after values were removed, and the replication's stored rows."""
+
+    complete: pd.DataFrame
+    incomplete: pd.DataFrame
+    fits: pd.DataFrame
+    name: str  # of the cell and the replication, fit for a folder
+
+
+def _has_code(part: Any) -> bool:
+    if isinstance(part, Mapping):
+        return "fingerprint" in part or any(map(_has_code, part.values()))
+    return isinstance(part, list) and any(map(_has_code, part))
+
+
+def _stored_study(record: Record, cell: Cell) -> Study:
+    """As much of the study as makes this cell's data."""
+    fields, used = record["study"], set[str]()
+    values = Grid(fields["grid"]).values(cell)
+    parts = {name: substitute(fields[name], values, used) for name in ("population", "missing", "analysis")}
+    if _has_code(parts):
+        raise InputError("these data came from Python functions; call fastmc.replay(..., study=your_study)")
+    return Study(**parts, methods={}, seed=fields["seed"], folder=record["folder"] or ".")
+
+
+def _only_cell(directory: RunDirectory, where: Mapping[str, Any] | None) -> Cell:
+    cells = [
+        c for c in Grid(directory.record["study"]["grid"]).cells(where) if directory.entries.get(cell_key(c))
+    ]
+    if not cells:
+        raise InputError("the run has no rows in that cell")
+    for factor in cells[0]:
+        levels = list(dict.fromkeys(str(cell[factor]) for cell in cells))
+        if len(levels) > 1:
+            raise InputError(
+                f"name one level of {factor} to pick a single cell; choose from: {', '.join(levels)}"
+            )
+    return cells[0]
+
+
+def replay_replication(
+    directory: RunDirectory, where: Mapping[str, Any] | None, replication: int, study: Study | None
+) -> Replay:
+    cell = _only_cell(directory, where)
+    rows = directory.rows(cell)
+    fits = rows[rows["replication"] == replication].reset_index(drop=True)
+    if fits.empty:
+        place = f" of {describe_cell(cell)}" if cell else ""
+        raise InputError(
+            f"there is no replication {replication}{place}; they run from 0 to {rows['replication'].max()}"
+        )
+    if study is None:
+        study = _stored_study(directory.record, cell)
+        scenario = study.scenario({})
+    else:
+        scenario = study.scenario(study.factors.cells(cell)[0])
+
+    seed, first = directory.record["study"]["seed"], replication - replication % scenario.block
+    batch = make_data(scenario, Streams(seed, cell), first)
+    again = run_replications(scenario, seed, Task(cell, ("full",), replication, replication + 1))
+    full = fits.loc[fits["method"] == "full", "estimate"]
+    if (
+        any(directory.record["data"].get(file) != mark for file, mark in study.table_fingerprints().items())
+        or not np.isclose(again.missing_rate.flat[0], fits["missing_rate"].iloc[0])
+        or (len(full) and not np.allclose(again.estimate.ravel(), full, equal_nan=True))
+    ):
+        raise RunError(
+            "the data come out differently now; replay needs the run's own study, data files and versions: "
+            + ", ".join(f"{name} {version}" for name, version in directory.record["versions"].items())
+        )
+    complete = Batch.complete(batch.columns, batch.values)
+    fits = fits.astype(dict.fromkeys(fits.select_dtypes("category"), "str"))
+    name = "_".join(
+        [*(quote(f"{factor}-{level}", safe="") for factor, level in cell.items()), f"rep-{replication}"]
+    )
+    return Replay(to_frame(complete, replication - first), to_frame(batch, replication - first), fits, name)

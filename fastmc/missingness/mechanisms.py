@@ -1,0 +1,195 @@
+"""The mechanisms of missingness. Each judges by the complete values, and clears `observed`."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import pandas as pd
+from pydantic import BeforeValidator, Field
+
+from fastmc.data.batch import Batch, Column, locate
+from fastmc.data.expressions import Design, LinearPredictor, read_expression
+from fastmc.data.functions import with_factors
+from fastmc.data.options import Correlation, Names, Options, Positive, Share
+from fastmc.errors import InputError
+from fastmc.tables.encoding import to_frame
+from fastmc_kernels import (
+    LEFT,
+    MID,
+    PER_SD,
+    PER_UNIT,
+    RIGHT,
+    STANDARDISED_SCORE,
+    TAIL,
+    ampute_groups,
+    ampute_selection,
+)
+from fastmc_kernels.batches import ampute_batch
+from fastmc_kernels.jit import Floats, Generator
+
+_SHAPES = {"right": RIGHT, "left": LEFT, "mid": MID, "tail": TAIL}
+_SCALES = {"sd": PER_SD, "raw": PER_UNIT, "score": STANDARDISED_SCORE}
+Shape = Literal["right", "left", "mid", "tail"]
+Scale = Literal["sd", "raw", "score"]
+
+
+@dataclass(frozen=True)
+class Remover:
+    """A mechanism, ready for one set of columns."""
+
+    apply: Callable[[Generator, Batch], None]
+    targets: frozenset[int]
+    compiled: bool = True
+
+
+class Mechanism(Options):
+    def bind(self, columns: Sequence[Column], with_errors: frozenset[str]) -> Remover:
+        """`with_errors` names the columns that have a normal latent error."""
+        raise NotImplementedError
+
+
+def _finite(drivers: Floats) -> Floats:
+    if not np.isfinite(drivers).all():
+        raise InputError("a driver of missingness is not finite in some rows")
+    return drivers
+
+
+class Pattern(Options):
+    columns: tuple[str, ...]
+    weights: dict[str, float] = Field(default_factory=dict)
+    frequency: Positive = 1.0
+    shape: Shape = "right"
+
+
+class Patterns(Mechanism):
+    """Each row is assigned to a pattern at random, and a share `prop` of each pattern's rows goes missing."""
+
+    patterns: tuple[Annotated[Pattern, BeforeValidator(Pattern.read)], ...]
+    prop: Share
+    scale: Scale = "sd"
+
+    def bind(self, columns: Sequence[Column], with_errors: frozenset[str]) -> Remover:
+        removes = np.zeros((len(self.patterns), len(columns)), bool)
+        for row, pattern in zip(removes, self.patterns, strict=True):
+            row[[locate(name, columns) for name in pattern.columns]] = True
+        texts = list(dict.fromkeys(text for pattern in self.patterns for text in pattern.weights)) or ["1"]
+        drivers = Design(read_expression(text, columns) for text in texts)
+        weights = np.array([[pattern.weights.get(text, 0.0) for text in texts] for pattern in self.patterns])
+        frequencies = np.array([pattern.frequency for pattern in self.patterns])
+        shapes = np.array([_SHAPES[pattern.shape] for pattern in self.patterns], np.int64)
+
+        def apply(rng: Generator, batch: Batch) -> None:
+            if removes.any():
+                values, scale = _finite(drivers(batch.values)), _SCALES[self.scale]
+                ampute_batch(
+                    rng, values, removes, weights, frequencies, self.prop, shapes, scale, batch.observed
+                )
+
+        return Remover(apply, frozenset(np.flatnonzero(removes.any(axis=0)).tolist()))
+
+
+class Logistic(Mechanism):
+    """`columns` go missing together, with log-odds that follow the weighted drivers. No weights is MCAR."""
+
+    columns: Names
+    prop: Share
+    weights: dict[str, float] = Field(default_factory=dict)
+    shape: Shape = "right"
+    scale: Scale = "sd"
+
+    def bind(self, columns: Sequence[Column], with_errors: frozenset[str]) -> Remover:
+        pattern = self.model_dump(include={"columns", "weights", "shape"})
+        return Patterns.read({"patterns": [pattern], "prop": self.prop, "scale": self.scale}).bind(
+            columns, with_errors
+        )
+
+
+def _row_by_row(targets: list[int], masks: Callable[[Generator, Batch], Any]) -> Remover:
+    def apply(rng: Generator, batch: Batch) -> None:
+        batch.observed[:, targets] &= ~np.array(masks(rng, batch))[:, None]
+
+    return Remover(apply, frozenset(targets))
+
+
+class Groups(Mechanism):
+    """An exact count goes missing in each level of `by`; `kept` has the shares, in the levels' order."""
+
+    columns: Names
+    by: str
+    kept: tuple[Share, ...]
+
+    def bind(self, columns: Sequence[Column], with_errors: frozenset[str]) -> Remover:
+        j = locate(self.by, columns)
+        if not columns[j].labels:
+            raise InputError(f"by must be a strata, categorical or Bernoulli column, and {self.by} is not")
+        if len(self.kept) != len(columns[j].labels):
+            raise InputError(f"kept needs one share for each level of {self.by}: {list(columns[j].labels)}")
+        order = np.argsort(columns[j].stored)
+        stored, kept = np.array(columns[j].stored)[order], np.array(self.kept)[order]
+        return _row_by_row(
+            [locate(name, columns) for name in self.columns],
+            lambda rng, batch: [
+                ampute_groups(rng, g, kept) for g in np.searchsorted(stored, batch.values[:, j])
+            ],
+        )
+
+
+class Selection(Mechanism):
+    """Observed when intercept + coef'z + u > 0, with u correlated `rho` with the first column's error."""
+
+    columns: Names
+    intercept: float = 0.0
+    coef: dict[str, float] = Field(default_factory=dict)
+    rho: Correlation = 0.0
+
+    def bind(self, columns: Sequence[Column], with_errors: frozenset[str]) -> Remover:
+        targets, outcome = [locate(name, columns) for name in self.columns], self.columns[0]
+        if outcome not in with_errors:
+            raise InputError(
+                f"selection needs a normal error, so {outcome} must be normal, "
+                "or Bernoulli with a probit link"
+            )
+        predictor = LinearPredictor(self.intercept, self.coef, columns)
+
+        def masks(rng: Generator, batch: Batch) -> Any:
+            errors = batch.errors[outcome]
+            indices = _finite(predictor(batch.values) + np.zeros(errors.shape))
+            return [
+                ampute_selection(rng, index, error, self.rho)
+                for index, error in zip(indices, errors, strict=True)
+            ]
+
+        return _row_by_row(targets, masks)
+
+
+MECHANISMS: dict[str, type[Mechanism]] = {
+    "logistic": Logistic,
+    "patterns": Patterns,
+    "groups": Groups,
+    "selection": Selection,
+}
+
+
+def bind_function(
+    function: Callable[..., Any], factors: Mapping[str, Any], columns: Sequence[Column]
+) -> Remover:
+    """`function(rng, data, **factors)` returns the data with NaN where values are to go."""
+    call, names = with_factors(function, ["rng", "data"], factors), [column.name for column in columns]
+
+    def apply(rng: Generator, batch: Batch) -> None:
+        data = to_frame(Batch.complete(columns, batch.values), 0)
+        holes = call(rng, data.copy())
+        if (
+            not isinstance(holes, pd.DataFrame)
+            or holes.shape != data.shape
+            or set(holes.columns) != set(names)
+        ):
+            raise InputError(
+                "a missingness function must return the whole DataFrame, with NaN for the missing values"
+            )
+        if (holes.dtypes == "bool").all():
+            raise InputError("a missingness function must return the data, not a mask; try data.mask(mask)")
+        batch.observed[0] &= holes.loc[data.index, names].notna().to_numpy().T
+
+    return Remover(apply, frozenset(range(len(columns))), compiled=False)

@@ -1,0 +1,1 @@
+"""How complete data are generated."""

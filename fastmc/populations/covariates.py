@@ -1,0 +1,144 @@
+"""Columns that do not depend on earlier ones."""
+
+import math
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from fastmc.data.batch import Batch, Column
+from fastmc.data.options import Correlation, Names, Positive, Share
+from fastmc.errors import InputError, unknown
+from fastmc.populations.source import Context, Distribution, Source, shape_of
+from fastmc.tables.encoding import describe, to_batch
+from fastmc_kernels.jit import Floats, Generator
+
+_MOST_LEVELS = 100
+Labels = Annotated[tuple[int | float | str, ...], Field(min_length=2, max_length=_MOST_LEVELS)]
+
+
+def _check_labels(labels: Labels, key: str, entries: int) -> None:
+    if len(set(labels)) < len(labels):
+        raise InputError(f"levels must differ from each other: {list(labels)}")
+    if entries != len(labels):
+        raise InputError(f"{key} needs one entry for each of the {len(labels)} levels, not {entries}")
+
+
+class Uniform(Distribution):
+    low: float = 0.0
+    high: float = 1.0
+
+    def bind(self, context: Context) -> Source:
+        if not self.low < self.high:
+            raise InputError(f"low must be less than high, not {self.low:g} and {self.high:g}")
+        return Source(
+            (Column(context.name),),
+            lambda rng, batch: rng.uniform(self.low, self.high, shape_of(batch)),
+            means={context.name: (self.low + self.high) / 2},
+        )
+
+
+class Categorical(Distribution):
+    levels: Labels
+    p: tuple[Share, ...] | None = None
+
+    def bind(self, context: Context) -> Source:
+        p = self.p or (1 / len(self.levels),) * len(self.levels)
+        _check_labels(self.levels, "p", len(p))
+        if not math.isclose(sum(p), 1, abs_tol=1e-6):
+            raise InputError(f"p must add up to 1, not {sum(p):g}")
+        edges = np.cumsum(p)[:-1]
+        return Source(
+            (Column(context.name, self.levels, coded=True),),
+            lambda rng, batch: np.searchsorted(edges, rng.random(shape_of(batch)), "right").astype(
+                np.float64
+            ),
+        )
+
+
+class Strata(Distribution):
+    """A fixed number of rows per level, which also fixes n. Numbers as levels make a numeric column."""
+
+    levels: Labels
+    counts: tuple[Annotated[int, Field(ge=0)], ...]
+
+    def bind(self, context: Context) -> Source:
+        _check_labels(self.levels, "counts", len(self.counts))
+        if not any(self.counts):
+            raise InputError("counts must not all be zero")
+        column = Column(context.name, self.levels, coded=any(isinstance(level, str) for level in self.levels))
+        return Source(
+            (column,),
+            lambda rng, batch: np.broadcast_to(np.repeat(column.stored, self.counts), shape_of(batch)),
+            means={context.name: float(np.average(column.stored, weights=self.counts))},
+            rows=sum(self.counts),
+        )
+
+
+class CorrelatedNormal(Distribution):
+    """`correlation` is one value for every pair, or the whole matrix."""
+
+    columns: Names
+    correlation: Correlation | tuple[tuple[Correlation, ...], ...]
+    mean: float | tuple[float, ...] = 0.0
+    sd: Positive | tuple[Positive, ...] = 1.0
+
+    def bind(self, context: Context) -> Source:
+        p = len(self.columns)
+        try:
+            mean, sd = (np.broadcast_to(part, p)[:, None] for part in (self.mean, self.sd))
+            shared = isinstance(self.correlation, float)
+            matrix = (
+                np.where(np.eye(p), 1.0, self.correlation) if shared else np.reshape(self.correlation, (p, p))
+            )
+        except ValueError:
+            raise InputError(
+                f"mean, sd and correlation need one value, or one for each of the {p} columns"
+            ) from None
+        if not (np.array_equal(matrix, matrix.T) and (np.diag(matrix) == 1).all()):
+            raise InputError("correlation must be symmetric, with ones on its diagonal")
+        if np.linalg.eigvalsh(matrix)[0] < 1e-12:
+            raise InputError("correlation is not positive definite, so no such variables exist")
+        root = sd * np.linalg.cholesky(matrix)
+
+        def draw(rng: Generator, batch: Batch) -> Floats:
+            # Not a BLAS product, whose rounding can depend on its number of threads.
+            return mean + np.einsum(
+                "jk,rkn->rjn", root, rng.standard_normal((len(batch), p, shape_of(batch)[1]))
+            )
+
+        means = dict(zip(self.columns, mean[:, 0].tolist(), strict=True))
+        return Source(tuple(map(Column, self.columns)), draw, means=means)
+
+
+class Resample(Distribution):
+    """Rows drawn with replacement from a data file, which is then the population."""
+
+    file: str
+    columns: Names | None = None
+
+    def bind(self, context: Context) -> Source:
+        frame = context.read_table(self.file)
+        names = self.columns or tuple(frame.columns)
+        for name in names:
+            if name not in frame.columns:
+                raise unknown(f"column of {self.file}", name, frame.columns)
+            if frame[name].isna().any():
+                raise InputError(
+                    f"column {name!r} of {self.file} has missing values; a population must be complete, "
+                    "so remove those rows or leave the column out of `columns`"
+                )
+        columns = tuple(describe(name, frame[name]) for name in names)
+        for column in columns:
+            if column.coded and not 2 <= column.levels <= _MOST_LEVELS:
+                raise InputError(
+                    f"column {column.name!r} of {self.file} has {column.levels} categories, and 2 to "
+                    f"{_MOST_LEVELS} are allowed; leave it out of `columns`"
+                )
+        table = to_batch(frame, columns).values[0]
+        return Source(
+            columns,
+            lambda rng, batch: table[:, rng.integers(len(frame), size=shape_of(batch))].swapaxes(0, 1),
+            means=dict(zip(names, table.mean(axis=1).tolist(), strict=True)),
+            table=table,
+        )

@@ -1,0 +1,109 @@
+"""Running a study, and opening or replaying a stored run."""
+
+import functools
+import numbers
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from fastmc.engine.directory import RunDirectory
+from fastmc.engine.driver import Driver, Executor
+from fastmc.engine.record import Request
+from fastmc.engine.replay import Replay, replay_replication
+from fastmc.errors import InputError, RunError
+from fastmc.progress import COMPILING, Progress, showing_progress
+from fastmc.results.results import Results
+from fastmc.study.files import load_study
+from fastmc.study.study import Study
+from fastmc.workers import worker_count
+from fastmc_kernels.cache import cache_directory
+
+
+def _executor(
+    study: Study, workers: int, processes: bool, client: Any, progress: Progress, cleanup: ExitStack
+) -> Executor:
+    if client is None and not processes:
+        from fastmc.engine.threads import ThreadExecutor
+
+        return ThreadExecutor(study, workers)
+
+    from fastmc.engine.cluster import ClusterExecutor, connect, local_processes
+
+    if processes:
+        if not cache_directory().exists():
+            progress.say(COMPILING)
+        client = cleanup.enter_context(local_processes(workers))
+    else:
+        client = cleanup.enter_context(connect(client)) if isinstance(client, str) else client
+        progress.say(
+            "A machine that is new to fastmc first compiles the kernels, which takes under a minute."
+        )
+    return ClusterExecutor(study, client, progress.say)
+
+
+def run(
+    study: str | Path | Study,
+    out: str | Path | None = None,
+    *,
+    replications: int | None = None,
+    seed: int | None = None,
+    where: Mapping[str, Any] | None = None,
+    methods: Sequence[str] | str | None = None,
+    workers: int | None = None,
+    processes: bool = False,
+    client: Any = None,
+    target_mcse: float | None = None,
+    progress: bool = True,
+) -> Results:
+    """Run a built-in study, a study file or a `Study`, and return all that `out` then holds.
+
+    Running into the same `out` again computes only what is missing. Without `out`, the rows last as
+    long as the returned object. `where` maps a factor to a level or a list of levels. The work goes to
+    `workers` threads (one per core by default), to as many `processes`, or to a Dask `client` or
+    scheduler address. With `target_mcse`, each cell gets the replications that this Monte Carlo SE of
+    bias needs, and `replications` is the cap.
+    """
+    if client is not None and (processes or workers is not None):
+        raise InputError("a cluster has its own workers; leave out workers and processes")
+    if target_mcse is not None and not (
+        isinstance(target_mcse, numbers.Real) and 0 < target_mcse < float("inf")
+    ):
+        raise InputError(f"the target Monte Carlo SE must be a positive number, not {target_mcse!r}")
+    workers = worker_count(workers)
+    study = load_study(study).with_run_options(replications, seed)
+    request = Request(study, study.factors.cells(where), study.select_methods(methods), target_mcse)
+    for cell in request.cells:  # every mistake shows before anything is written
+        study.scenario(cell)
+
+    scratch = tempfile.TemporaryDirectory(prefix="fastmc-") if out is None else None
+    directory = RunDirectory(Path(scratch.name if scratch else str(out)).absolute(), scratch)
+    try:
+        with directory.writing(request):
+            with showing_progress(study.name, progress) as bar, ExitStack() as cleanup:
+                start = functools.partial(_executor, study, workers, processes, client, bar, cleanup)
+                Driver(directory, functools.cache(start), bar).carry_out(request)
+            results = Results(directory)
+            if out is not None:
+                results.write_summary()
+    except OSError as error:
+        raise RunError(
+            f"the run stopped: {error}. Finished work is kept: run the same command to go on"
+        ) from error
+    return results
+
+
+def open_run(path: str | Path) -> Results:
+    """The results in a run directory, finished or not."""
+    return Results(RunDirectory.open(Path(path).absolute()))
+
+
+def replay(
+    path: str | Path, where: Mapping[str, Any] | None, replication: int, study: Study | None = None
+) -> Replay:
+    """One replication's complete data, incomplete data and fits. Replications count from 0.
+
+    A run directory holds no code, so data that came from Python functions need their `study` again.
+    """
+    return replay_replication(RunDirectory.open(Path(path)), where, replication, study)

@@ -1,0 +1,1 @@
+"""A study: its specification, its grid, and what each cell resolves to."""

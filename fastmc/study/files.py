@@ -1,0 +1,38 @@
+"""Study files. They are data: reading or running one executes nothing from it."""
+
+import tomllib
+from pathlib import Path
+
+from fastmc.errors import InputError, unknown
+from fastmc.study.catalogue import BUILT_IN
+from fastmc.study.study import Study
+
+MOST_BYTES = 5_000_000
+_REQUIRED = ("population", "analysis", "methods")
+_KEYS = ("name", "description", "seed", "replications", "grid", "missing", *_REQUIRED)
+
+
+def load_study(source: str | Path | Study) -> Study:
+    """A built-in study by its name, or the study in a TOML file."""
+    if isinstance(source, Study):
+        return source
+    path = BUILT_IN[source] if isinstance(source, str) and source in BUILT_IN else Path(source)
+    if not path.is_file():
+        raise unknown("study", str(source), [*BUILT_IN, "or the path of a TOML file"])
+    if path.stat().st_size > MOST_BYTES:
+        raise InputError(f"{path}: a study file may have at most {MOST_BYTES:,} bytes")
+    try:
+        fields = tomllib.loads(path.read_text("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: a TOML file must be saved as UTF-8") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from None
+    for key in fields:
+        if key not in _KEYS:
+            raise unknown("key", key, _KEYS)
+    for key in _REQUIRED:
+        if key not in fields:
+            raise InputError(
+                f"{path}: the section {key!r} is required; `fastmc studies NAME` prints an example"
+            )
+    return Study(**{"name": path.stem, **fields}, folder=path.parent)

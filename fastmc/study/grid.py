@@ -1,0 +1,142 @@
+"""The factors of a study, and its cells."""
+
+import itertools
+import math
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from fastmc.errors import InputError, unknown
+
+Level = bool | int | float | str
+Cell = dict[str, Level]
+
+MOST_CELLS = 20_000
+ROW_COLUMNS = (
+    *("replication", "method", "term", "estimate", "se", "df", "lower", "upper", "truth", "status"),
+    *("n_used", "missing_rate", "message"),
+)
+_FACTOR_NAME = re.compile(r"[^\W\d]\w*")
+_WHOLE_NUMBER = re.compile(r"0|-?[1-9]\d{0,17}")
+
+
+def level_key(level: Level) -> str:
+    """A level's identity, in which 1 and 1.0 are the same."""
+    return repr(level if isinstance(level, bool | str) else level + 0.0)
+
+
+def cell_key(cell: Mapping[str, Level]) -> str:
+    return repr(sorted((factor, level_key(level)) for factor, level in cell.items()))
+
+
+def _read_levels(factor: str, entry: Any) -> dict[Level, Any]:
+    """Each level with what `$factor` stands for there."""
+    if not _FACTOR_NAME.fullmatch(factor) or factor in (*ROW_COLUMNS, "replications", "seconds"):
+        raise InputError(f"grid.{factor}: a factor's name must be one word that no column of the results has")
+    if not isinstance(entry, Mapping | tuple | list) or not entry:
+        raise InputError(
+            f"grid.{factor}: must be a list of levels, or a table of named levels; not {entry!r}"
+        )
+    if isinstance(entry, Mapping):
+        numbered = all(_WHOLE_NUMBER.fullmatch(name) for name in entry)
+        return {int(name) if numbered else name: value for name, value in entry.items()}
+    kinds = {float if type(level) is int else type(level) for level in entry}
+    if kinds not in ({float}, {str}, {bool}) or (kinds == {float} and not all(abs(v) < 2**53 for v in entry)):
+        raise InputError(
+            f"grid.{factor}: levels in a list must be all finite numbers, all text or all true/false; "
+            f"give other levels names, as in {factor} = {{ first = ..., second = ... }}"
+        )
+    if len(set(entry)) < len(entry):
+        raise InputError(f"grid.{factor}: a level is repeated in {list(entry)}")
+    mixed = any(type(level) is float for level in entry)
+    return {float(level) if mixed else level: level for level in entry}
+
+
+class Grid:
+    def __init__(self, factors: Mapping[str, Any]) -> None:
+        self.levels = {factor: _read_levels(factor, entry) for factor, entry in factors.items()}
+        self._named = {factor for factor, entry in factors.items() if isinstance(entry, Mapping)}
+
+    def check_size(self) -> None:
+        size = math.prod(map(len, self.levels.values()))
+        if size > MOST_CELLS:
+            raise InputError(
+                f"grid: it has {size:,} cells, and the limit is {MOST_CELLS:,}; "
+                "drop levels or split the study"
+            )
+
+    def _find(self, factor: str, wanted: Any) -> Level:
+        """The level that is meant, also by the text of a command line."""
+        text = str(wanted)
+        for level in self.levels[factor]:
+            if isinstance(level, bool | str):
+                if text == str(level) or (isinstance(level, bool) and text.lower() == str(level).lower()):
+                    return level
+            elif _as_number(text) == level:
+                return level
+        raise unknown(f"level of {factor}", wanted, self.levels[factor])
+
+    def cells(self, where: Mapping[str, Any] | None = None) -> list[Cell]:
+        """In grid order. `where` gives a factor one level, or a list of them."""
+        chosen = {factor: list(levels) for factor, levels in self.levels.items()}
+        for factor, wanted in (where or {}).items():
+            if factor not in self.levels:
+                raise unknown("factor", factor, self.levels)
+            several = isinstance(wanted, Iterable) and not isinstance(wanted, str)
+            found = [self._find(factor, one) for one in (wanted if several else [wanted])]
+            if not found:
+                raise InputError(f"where lists no level of {factor}")
+            chosen[factor] = [level for level in chosen[factor] if level in found]
+        return [dict(zip(chosen, levels, strict=True)) for levels in itertools.product(*chosen.values())]
+
+    def covering_cells(self) -> list[Cell]:
+        """A few cells that between them have every level."""
+        lists = {factor: list(levels) for factor, levels in self.levels.items()}
+        longest = max(map(len, lists.values()), default=1)
+        return [{factor: levels[i % len(levels)] for factor, levels in lists.items()} for i in range(longest)]
+
+    def values(self, cell: Cell) -> dict[str, Any]:
+        return {factor: self.levels[factor][level] for factor, level in cell.items()}
+
+    def kind(self, factor: str) -> str:
+        first = next(iter(self.levels[factor]))
+        kind = "text" if isinstance(first, str) else "true/false" if isinstance(first, bool) else "numbers"
+        return f"named by {kind}" if factor in self._named else kind
+
+    def entry(self, factor: str, levels: Mapping[Level, Any]) -> Any:
+        """Levels as a study file would hold them."""
+        return (
+            {str(level): value for level, value in levels.items()} if factor in self._named else list(levels)
+        )
+
+
+def _as_number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return math.nan
+
+
+def substitute(template: Any, values: Mapping[str, Any], used: set[str]) -> Any:
+    """Replace each "$factor" or "$factor.key" by its value in a cell, and note the factor in `used`."""
+    if isinstance(template, Mapping):
+        return {key: substitute(item, values, used) for key, item in template.items()}
+    if isinstance(template, tuple | list):
+        return [substitute(item, values, used) for item in template]
+    if not (isinstance(template, str) and template.startswith("$")):
+        return template
+    factor, *path = template[1:].split(".")
+    if factor not in values:
+        raise unknown("factor", factor, values)
+    used.add(factor)
+    value = values[factor]
+    for key in path:
+        if not isinstance(value, Mapping) or key not in value:
+            raise InputError(f"{template} needs the key {key!r} in every level of {factor}")
+        value = value[key]
+    # A level may refer to other factors, but not to its own.
+    return substitute(value, {name: other for name, other in values.items() if name != factor}, used)
+
+
+def describe_cell(cell: Cell) -> str:
+    return ", ".join(f"{factor}={level}" for factor, level in cell.items())

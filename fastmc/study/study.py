@@ -1,0 +1,170 @@
+"""The specification of a study."""
+
+import copy
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from fastmc.data.functions import describe_function, fingerprint
+from fastmc.errors import MOST_SEED, InputError, unknown, whole_number
+from fastmc.study.frozen import freeze
+from fastmc.study.grid import Cell, Grid, cell_key, describe_cell
+from fastmc.study.scenario import Scenario, resolve_cell
+
+MOST_REPLICATIONS = 10_000_000
+_CACHED_SCENARIOS = 512
+_PARTS = ("population", "missing", "analysis", "methods")
+
+Part = Mapping[str, Any] | Callable[..., Any] | str
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Study:
+    """A checked, frozen study. The fields are those of a study file.
+
+    In Python the population, an entry of `missing` and a method may also be plain functions.
+    `folder` is where data files are looked for.
+    """
+
+    population: Part
+    analysis: Sequence[Part] | Part
+    methods: Mapping[str, Part]
+    missing: Sequence[Part] | Part = ()
+    grid: Mapping[str, Any] = field(default_factory=dict)
+    seed: int = 1
+    replications: int = 1000
+    name: str = "study"
+    description: str = ""
+    folder: str | Path = "."
+
+    def __post_init__(self) -> None:
+        for name, value in self._normalised().items():
+            object.__setattr__(self, name, value)
+        self.factors.check_size()
+        used = {
+            factor for cell in self.factors.covering_cells() for factor in self.scenario(cell).factors_used
+        }
+        for factor in self.grid.keys() - used:
+            raise InputError(
+                f'grid.{factor}: nothing uses this factor; write "${factor}" where its level belongs'
+            )
+
+    def _normalised(self) -> dict[str, Any]:
+        values = {part.name: freeze(getattr(self, part.name)) for part in dataclasses.fields(self)}
+        values |= _run_options(values["replications"], values["seed"])
+        for name, kind in (("grid", Mapping), ("methods", Mapping), ("name", str), ("description", str)):
+            if not isinstance(values[name], kind):
+                raise InputError(
+                    f"{name}: must be {'text' if kind is str else 'a table'}, not {values[name]!r}"
+                )
+        for name in ("missing", "analysis"):
+            if not isinstance(values[name], tuple):
+                values[name] = (values[name],)
+        if not values["analysis"]:
+            raise InputError("analysis: at least one is required")
+        if values["methods"].get("full", {}) != {}:
+            raise InputError("methods.full: this name is taken by the analysis of the complete data")
+        values["methods"] = freeze({"full": {}, **values["methods"]})
+        values["folder"] = str(Path(values["folder"]).resolve())
+        return values
+
+    def replace(self, **changes: Any) -> "Study":
+        """A copy with other values for some fields."""
+        for name in changes.keys() - (fields := [part.name for part in dataclasses.fields(self)]):
+            raise unknown("field", name, fields)
+        return dataclasses.replace(self, **changes)
+
+    def with_run_options(self, replications: int | None, seed: int | None) -> "Study":
+        """Like `replace` for those that are given, without checking the rest again."""
+        study = copy.copy(self)
+        options = _run_options(
+            self.replications if replications is None else replications, self.seed if seed is None else seed
+        )
+        vars(study).update(options, _scenarios=self._scenarios)
+        return study
+
+    @functools.cached_property
+    def factors(self) -> Grid:
+        return Grid(self.grid)
+
+    @functools.cached_property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """The data files read so far. They travel with the study, so workers need no shared disk."""
+        return {}
+
+    @functools.cached_property
+    def _scenarios(self) -> dict[str, Scenario]:
+        return {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_scenarios"}
+
+    def _read_table(self, file: str) -> pd.DataFrame:
+        from fastmc.tables.reading import read_table
+
+        if file not in self.tables:
+            self.tables[file] = read_table(Path(self.folder) / file)
+        return self.tables[file]
+
+    def scenario(self, cell: Cell) -> Scenario:
+        scenario = self._scenarios.get(key := cell_key(cell))
+        if scenario is None:
+            parts = {name: getattr(self, name) for name in _PARTS}
+            try:
+                scenario = resolve_cell(parts, self.factors.values(cell), self._read_table)
+            except InputError as error:
+                raise InputError(
+                    f"{error} (in the cell {describe_cell(cell)})" if cell else str(error)
+                ) from None
+            if (
+                len(self._scenarios) >= _CACHED_SCENARIOS or self.tables
+            ):  # a scenario holds a copy of its table
+                self._scenarios.clear()
+            self._scenarios[key] = scenario
+        return scenario
+
+    def select_methods(self, methods: Sequence[str] | str | None) -> list[str]:
+        """The labels, in the study's order."""
+        wanted = (
+            list(self.methods)
+            if methods is None
+            else [methods]
+            if isinstance(methods, str)
+            else list(methods)
+        )
+        for label in wanted or [""]:
+            if label not in self.methods:
+                raise unknown("method", label, self.methods)
+        return [label for label in self.methods if label in wanted]
+
+    def as_data(self) -> dict[str, Any]:
+        """The study as plain data, with each function described by its name and fingerprint."""
+        names = ("name", "description", "seed", "replications", "grid", *_PARTS)
+        return {name: _plain(getattr(self, name)) for name in names}
+
+    def table_fingerprints(self) -> dict[str, str]:
+        return {file: fingerprint([list(table.columns), table]) for file, table in self.tables.items()}
+
+
+def _run_options(replications: Any, seed: Any) -> dict[str, int]:
+    return {
+        "replications": whole_number("replications", replications, 1, MOST_REPLICATIONS),
+        "seed": whole_number("seed", seed, 0, MOST_SEED),
+    }
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, tuple):
+        return [_plain(item) for item in value]
+    if callable(value):
+        return describe_function(value)
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    return {"object": type(value).__name__, "fingerprint": fingerprint(value)}
