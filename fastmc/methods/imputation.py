@@ -51,17 +51,14 @@ class Mice(Method):
     """Multiple imputation by chained equations."""
 
     m: Annotated[int, Field(ge=2, le=10_000)] = 20
-    iterations: Equations = tuple[dict[int, str], dict[int, list[Expression]], dict[int, list[Expression]]]
-Iterations = 5
+    iterations: Iterations = 5
     donors: Annotated[int, Field(ge=1, le=2**30)] = 5
     imputers: dict[str, str] = Field(default_factory=dict)
     predictors: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     delta: dict[str, float] = Field(default_factory=dict)
     interval: Literal["t", "normal"] = "t"
 
-    def equations(
-        self, setting: Setting
-    ) -> Equations:
+    def equations(self, setting: Setting) -> Equations:
         """The imputers, predictors and selection equations that differ from the defaults."""
         with at("imputers"):
             check_imputer_names(self.imputers)
@@ -98,9 +95,7 @@ class Heckman(Mice):
     outcome: str | None = None
     selection: str | None = None
 
-    def equations(
-        self, setting: Setting
-    ) -> Equations:
+    def equations(self, setting: Setting) -> Equations:
         imputers, predictors, selection = super().equations(setting)
         j = self._outcome(setting)
         imputers[j] = "heckman"
@@ -140,8 +135,7 @@ class Mean(Method):
 class Regression(Method):
     """Fill in the least-squares prediction from the other columns, in sweeps if several are incomplete."""
 
-    iterations: Equations = tuple[dict[int, str], dict[int, list[Expression]], dict[int, list[Expression]]]
-Iterations = 20
+    iterations: Iterations = 20
 
     def bind(self, setting: Setting) -> Handler:
         return _single_imputation(setting, {}, self.iterations)
