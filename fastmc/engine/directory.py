@@ -24,7 +24,7 @@ from fastmc.study.grid import Cell, Grid, cell_key
 
 _RECORD, _ESTIMATES, _LOCK = "run.json", "estimates", ".lock"
 _DERIVED = ("summary.csv", "report.html")
-_LABELS = ("method", "term", "status", "message")
+_LABELS = ("method", "term", "status")
 
 
 class RunDirectory:

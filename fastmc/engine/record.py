@@ -76,6 +76,8 @@ def _conflicts(old: Record, new: Record, done: Sequence[Task]) -> Iterator[str]:
 def _union(declared: Mapping[Any, Any], asked: set[Any], stored: Mapping[Any, Any]) -> dict[Any, Any]:
     """What has rows or is about to, in the study's order."""
     kept = {key: value for key, value in declared.items() if key in asked or key in stored}
+    if kept.keys() <= stored.keys():
+        return dict(stored)
     return kept | {key: value for key, value in stored.items() if key not in kept}
 
 
