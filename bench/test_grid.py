@@ -1,0 +1,91 @@
+"""The whole `mnar-logistic` grid, and what the engine adds to the kernels."""
+
+import pkgutil
+import statistics
+import time
+
+from bench import yardstick
+from bench.processes import peak_megabytes
+from fastmc.engine.clock import CLOCKS
+
+CHEAPEST = {"n": 50, "prop": 0.1, "mechanism": "mar-weak", "covariates": "complete"}
+KERNEL_CALLS = [
+    "fastmc.data.expressions.evaluate_batch",
+    "fastmc.methods.analysis.analyse_batch",
+    "fastmc.methods.chained.impute_batch",
+    "fastmc.methods.fits.rubin",
+    "fastmc.methods.selection.ibrahim_lipsitz_batch",
+    "fastmc.missingness.mechanisms.ampute_batch",
+]
+
+
+def test_grid_on_one_thread(race, figure, request):
+    replications, runs = request.config.getoption("--grid-reps"), []
+    yardstick.sample()
+
+    def ours():
+        runs.append(yardstick.run_cell({}, replications=replications))
+        runs[-1].summary()
+
+    work = "The `mnar-logistic` grid, all methods, a replication"
+    race(
+        work,
+        ours,
+        yardstick.NAME,
+        yardstick.impute,
+        target=30,
+        units=240 * replications,
+        rounds=1,
+        calls=(1, 5),
+    )
+    seconds = runs[0].timings().groupby("method")["seconds"].sum().sort_values(ascending=False)
+    shares = ", ".join(
+        f"`{method}` {share:.0%}" for method, share in (seconds / seconds.sum()).items() if share > 0.005
+    )
+    figure("The methods' shares of the grid's time", shares)
+
+
+def test_grid_on_two_workers(benchmark, figure, request, tmp_path):
+    replications = request.config.getoption("--grid-reps")
+    yardstick.sample()
+    code = (
+        f"import fastmc; fastmc.run('mnar-logistic', {str(tmp_path)!r}, replications={replications}, "
+        "workers=2)"
+    )
+    peak = benchmark.pedantic(peak_megabytes, [code])
+    work = f"The whole grid, 240 x {replications:,}, two workers"
+    figure(work, f"{benchmark.stats.stats.min:.0f} s, {peak:.0f} MB", "600 s, 2,000 MB")
+
+
+def test_two_workers(race):
+    def with_workers(workers):
+        return lambda: yardstick.run_cell({"n": 200, "prop": 0.3}, replications=300, workers=workers)
+
+    assert with_workers(1)().estimates().equals(with_workers(2)().estimates())
+    race("Two workers, 12 cells x 300", with_workers(2), "one worker", with_workers(1), target=1.8, rounds=4)
+
+
+def test_share_of_python_and_dask(benchmark, figure, monkeypatch):
+    """All of a run's wall-clock time, with its summary, that is not inside a kernel."""
+    inside, shares = [], []
+
+    def timed(kernel):
+        def call(*arguments):
+            began = CLOCKS.wall()
+            result = kernel(*arguments)
+            inside.append(CLOCKS.wall() - began)
+            return result
+
+        return call
+
+    for name in KERNEL_CALLS:
+        monkeypatch.setattr(name, timed(pkgutil.resolve_name(name)))
+
+    def run():
+        inside.clear()
+        began = time.perf_counter()
+        yardstick.run_cell(CHEAPEST).summary()
+        shares.append(1 - sum(inside) / (time.perf_counter() - began))
+
+    benchmark.pedantic(run, rounds=9, warmup_rounds=1)
+    figure("Python and Dask's share of the cheapest cell", f"{statistics.median(shares[1:]):.0%}", "15%")

@@ -1,0 +1,72 @@
+"""Each method in the yardstick's cell, timed as a whole `fastmc.run`, per replication."""
+
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+import statsmodels.api as sm
+from statsmodels.imputation import mice as statsmodels_mice
+
+from bench import yardstick
+
+REPLICATIONS = 1000
+MICE = "`mice` with 50 fits and pooling, n = 200"
+R_SERVER = """
+suppressMessages(library(mice))
+data <- transform(read.csv(commandArgs(TRUE)), y = factor(y))
+requests <- file("stdin", "r")
+while (length(readLines(requests, 1))) {
+  fits <- with(mice(data, m = 50, maxit = 5, seed = 1, printFlag = FALSE), glm(y ~ x1 + x2 + x3, binomial))
+  cat(summary(pool(fits))$estimate, "\\n")
+  flush(stdout())
+}
+"""
+
+
+def runner(method):
+    return lambda: yardstick.run_cell(methods=method, replications=REPLICATIONS).summary()
+
+
+def test_mice(race):
+    fits = [sm.Logit(data[:, 3], sm.add_constant(data[:, :3])).fit(disp=False) for data in yardstick.impute()]
+    yardstick.assert_agrees_with_mice(np.mean([fit.params for fit in fits], axis=0))
+    race(MICE, runner("mice"), yardstick.NAME, yardstick.impute, target=100, units=REPLICATIONS)
+
+
+def test_mice_beside_statsmodels(race):
+    def peer():
+        np.random.seed(1)
+        chain = statsmodels_mice.MICEData(yardstick.sample().incomplete, k_pmm=5)
+        model = statsmodels_mice.MICE("y ~ x1 + x2 + x3", sm.Logit, chain, n_skip=4, fit_kwds={"disp": False})
+        return model.fit(n_burnin=0, n_imputations=50).params
+
+    yardstick.assert_agrees_with_mice(peer())
+    race(MICE, runner("mice"), "statsmodels", peer, units=REPLICATIONS, rounds=2)
+
+
+def test_mice_beside_r(race, tmp_path):
+    if (
+        not shutil.which("Rscript")
+        or subprocess.run(["Rscript", "-e", "library(mice)"], capture_output=True).returncode
+    ):
+        pytest.skip("needs Rscript with the mice package")
+    yardstick.sample().incomplete.to_csv(tmp_path / "data.csv", index=False)
+    (tmp_path / "server.R").write_text(R_SERVER)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(["Rscript", "server.R", "data.csv"], cwd=tmp_path, **pipes) as server:
+
+        def peer():
+            print(file=server.stdin, flush=True)
+            return np.array(server.stdout.readline().split(), float)
+
+        yardstick.assert_agrees_with_mice(peer())
+        race(MICE, runner("mice"), "R mice", peer, units=REPLICATIONS, rounds=3)
+
+
+@pytest.mark.parametrize("method", ["heckman", "fil", "il", "listwise"])
+def test_other_methods(race, method):
+    assert runner(method)()["n_ok"].min() > 0.9 * REPLICATIONS
+    race(
+        f"`{method}`, n = 200", runner(method), yardstick.NAME, yardstick.impute, units=REPLICATIONS, rounds=3
+    )
