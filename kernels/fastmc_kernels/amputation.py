@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
+from fastmc_kernels.arguments import checked_kernel
 from fastmc_kernels.checks import check_design, check_finite, check_length, check_vector
-from fastmc_kernels.jit import Flags, Floats, Generator, Integers, kernel, routine
+from fastmc_kernels.jit import Flags, Floats, Generator, Integers, routine
 from fastmc_kernels.lanes import WIDTH, load, positions, splat, store, total, where, zero_row
 from fastmc_kernels.linalg import mean_and_sd
 from fastmc_kernels.special import expit
@@ -55,7 +56,7 @@ def _shape_scores(score: Floats, n: int, shape: int, scale: int) -> None:
         score[i] = sign * (abs(centred) if shape in (MID, TAIL) else centred)
 
 
-@kernel
+@checked_kernel("data", "weights")
 def missing_probabilities(
     data: Floats, pattern: Integers, weights: Floats, prop: float, shapes: Integers, scale: int
 ) -> Floats:
@@ -105,7 +106,7 @@ def missing_probabilities(
     return out
 
 
-@kernel
+@checked_kernel("data", "removes", "weights")
 def ampute_patterns(
     rng: Generator,
     data: Floats,
@@ -127,7 +128,7 @@ def ampute_patterns(
     n, whole = len(data), 0.0
     for frequency in frequencies:
         whole += frequency if frequency >= 0.0 else math.nan
-    if not whole > 0.0:
+    if not 0.0 < whole < math.inf:
         raise ValueError("frequencies must not be negative, nor all zero")
     pattern = np.zeros(n, np.int64)
     for i in range(n if len(weights) > 1 else 0):
@@ -144,7 +145,7 @@ def ampute_patterns(
     return mask
 
 
-@kernel
+@checked_kernel("data")
 def ampute_logistic(
     rng: Generator, data: Floats, weights: Floats, prop: float, shape: int, scale: int
 ) -> Flags:
@@ -158,11 +159,10 @@ def ampute_logistic(
     return ampute_patterns(rng, data, removes, row, np.ones(1), prop, shapes, scale).reshape(len(data))
 
 
-@kernel
+@checked_kernel()
 def ampute_groups(rng: Generator, group: Integers, kept: Floats) -> Flags:
     """From group g, exactly rint((1 - kept[g]) size) rows chosen at random."""
-    check_length(group, len(group))
-    check_vector(kept, len(kept))
+    check_finite(kept)
     left, to_go = np.zeros(len(kept), np.int64), np.zeros(len(kept), np.int64)
     for g in group:
         if not 0 <= g < len(kept):
@@ -180,10 +180,10 @@ def ampute_groups(rng: Generator, group: Integers, kept: Floats) -> Flags:
     return mask
 
 
-@kernel
+@checked_kernel()
 def ampute_selection(rng: Generator, index: Floats, error: Floats, rho: float) -> Flags:
     """The rows with index + u <= 0, where u has correlation `rho` with the standard normal `error`."""
-    check_vector(index, len(index))
+    check_finite(index)
     check_vector(error, len(index))
     if not -1.0 <= rho <= 1.0:
         raise ValueError("rho must lie between -1 and 1")

@@ -2,7 +2,7 @@
 
 import math
 
-from fastmc_kernels.jit import Flags, Floats, routine, setup
+from fastmc_kernels.jit import Flags, Floats, Integers, routine, setup
 from fastmc_kernels.lanes import zero_rows
 
 MOST_ROWS = 2**30  # row numbers are held in 32 bits
@@ -17,16 +17,14 @@ def check_finite(values: Floats) -> None:
 
 @routine
 def check_design(x: Floats) -> None:
-    if x.ndim != 2:
-        raise ValueError("a design or data matrix must have two dimensions: rows by columns")
-    if x.shape[-1] == 0 or len(x) > MOST_ROWS:
+    if x.shape[1] == 0 or len(x) > MOST_ROWS:
         raise ValueError("a design or data matrix must have at least one column and at most 2**30 rows")
     check_finite(x)
 
 
 @routine
-def check_length(values: Floats, n: int) -> None:
-    if values.ndim != 1 or len(values) != n:
+def check_length(values: Floats | Integers | Flags, n: int) -> None:
+    if len(values) != n:
         raise ValueError("shapes differ: each vector must have one entry per row, or per column, of the data")
 
 

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastmc_kernels.arguments import checked_kernel
 from fastmc_kernels.bivariate import RULE_SHAPE
 from fastmc_kernels.checks import check_selection_data
 from fastmc_kernels.heckman import Selected, maximise_heckman, parameter_count
-from fastmc_kernels.jit import Flags, Floats, kernel, routine
+from fastmc_kernels.jit import Flags, Floats, routine
 from fastmc_kernels.joint import SCRATCH_ROWS
 from fastmc_kernels.lanes import padded, zero_row, zero_rows
 from fastmc_kernels.linalg import copy, dot, fill, remove_component
@@ -72,7 +73,7 @@ def _highest_maximum(data: Selected, work: Workspace, best_theta: Floats) -> Sea
     return best if again.status == OK else again
 
 
-@kernel
+@checked_kernel("x", "z")
 def fit_heckman(x: Floats, z: Floats, y: Floats, observed: Flags, binary: bool) -> HeckmanFit:
     """Fit y on x (n, k), with selection on z (n, l); both include any intercept column.
 

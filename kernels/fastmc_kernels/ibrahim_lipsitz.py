@@ -10,17 +10,29 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastmc_kernels.arguments import checked_kernel
 from fastmc_kernels.binary import FIRTH, LOGIT, maximise_binary
 from fastmc_kernels.checks import check_selection_data, check_vector
 from fastmc_kernels.em import Expanded, Models, em_update, expand, firth_score, observed_likelihood
-from fastmc_kernels.jit import Flags, Floats, kernel, routine
+from fastmc_kernels.jit import Flags, Floats, routine
 from fastmc_kernels.lanes import zero_rows
 from fastmc_kernels.linalg import cholesky, copy, fill
-from fastmc_kernels.newton import REPORTED, RUNNING, Search, advance, begin, to_original_units, variance_of
+from fastmc_kernels.newton import (
+    FINAL_DRAW,
+    REPORTED,
+    RUNNING,
+    Search,
+    advance,
+    begin,
+    to_original_units,
+    variance_of,
+)
 from fastmc_kernels.status import BOUNDARY, NOT_CONVERGED, OK, SEPARATED, SINGULAR, TOO_FEW_ROWS
 
 _M_STEP = 1e-2  # a Newton decrement; close to the limit one step meets it, with the same fixed points
 _PLAIN_STEPS = 4
+_PATIENT_STEPS = 300
+_VAST = 20.0  # a coefficient of the orthonormal design
 _LONGEST_JUMP = 0.2
 _MOST_CYCLES = 3000
 _UNBOUNDED_VARIANCE = 1e7  # of a coefficient of the orthonormal design
@@ -97,21 +109,42 @@ def _solve_fil(data: Expanded, models: Models, scratch: Floats) -> Search:
 
 
 @routine
+def _climb(data: Expanded, models: Models, em_steps: int, tolerance: float) -> Search:
+    for _ in range(em_steps):
+        if em_update(data, models, LOGIT, tolerance) != OK:
+            break
+    work, search = models.both, begin()
+    while search.status == RUNNING:
+        search = advance(search, observed_likelihood(data, work), work, len(data.x) + len(data.z), REPORTED)
+    return search
+
+
+@routine
+def _slopes_diverge(theta: Floats) -> bool:
+    """Whether more than one coefficient is vast; the intercept alone may just offset that of y."""
+    vast = 0
+    for value in theta:
+        vast += abs(value) > _VAST
+    return vast > 1
+
+
+@routine
 def _solve_il(data: Expanded, models: Models, scratch: Floats) -> Search:
     work, kx, k = models.both, len(data.x), len(data.x) + len(data.z)
-    start, best_theta, best = scratch[0], scratch[1], -math.inf
+    start, best_theta, best, status = scratch[0], scratch[1], -math.inf, NOT_CONVERGED
     copy(work.theta, start, k)
-    for coefficient_of_y in (0.0, -3.0, 3.0):
-        copy(start, work.theta, k)
-        work.theta[k - 1] = coefficient_of_y
-        for _ in range(_PLAIN_STEPS):
-            em_update(data, models, LOGIT, _M_STEP)
-        search = begin()
-        while search.status == RUNNING:
-            search = advance(search, observed_likelihood(data, work), work, k, REPORTED)
-        if search.status != NOT_CONVERGED and search.value > best + 1e-8:
-            best = search.value
-            copy(work.theta, best_theta, k)
+    for em_steps, tolerance in ((_PLAIN_STEPS, _M_STEP), (_PATIENT_STEPS, FINAL_DRAW)):
+        for coefficient_of_y in (0.0, -3.0, 3.0):
+            copy(start, work.theta, k)
+            work.theta[k - 1] = coefficient_of_y
+            search = _climb(data, models, em_steps, tolerance)
+            # A search that is still creeping toward infinity counts, or a lower maximum would be reported.
+            if search.value > best + 1e-8:
+                best, status = search.value, NOT_CONVERGED if search.status == NOT_CONVERGED else OK
+                copy(work.theta, best_theta, k)
+        # Each way of separating the missing cases is a supremum, and Newton's method leaps at the nearest.
+        if not _slopes_diverge(best_theta[kx : k - 1]):
+            break
     if best == -math.inf:
         return Search(NOT_CONVERGED, math.nan, 0)
 
@@ -123,7 +156,7 @@ def _solve_il(data: Expanded, models: Models, scratch: Floats) -> Search:
     for j in range(k):
         if variance_of(work, k, j) > _UNBOUNDED_VARIANCE:
             return Search(SEPARATED if j < kx else BOUNDARY, loglik, 0)
-    return Search(OK, loglik, 0)
+    return Search(status, loglik, 0)
 
 
 @routine
@@ -138,7 +171,7 @@ def _solve(data: Expanded, models: Models, firth: bool, scratch: Floats) -> Sear
     return _solve_fil(data, models, scratch) if firth else _solve_il(data, models, scratch)
 
 
-@kernel
+@checked_kernel("x", "z")
 def fit_ibrahim_lipsitz(x: Floats, z: Floats, y: Floats, observed: Flags, firth: bool) -> IbrahimLipsitzFit:
     """IL, or FIL if `firth`, for a binary y on x (n, k) with missingness on z (n, l) and y.
 
@@ -169,7 +202,7 @@ class EmStep(NamedTuple):
     status: int
 
 
-@kernel
+@checked_kernel("x", "z")
 def em_step(x: Floats, z: Floats, y: Floats, observed: Flags, theta: Floats, firth: bool) -> EmStep:
     """One plain EM step from theta = (b, a, a_y). The data are as for `fit_ibrahim_lipsitz`."""
     n_observed = check_selection_data(x, z, y, observed, True)

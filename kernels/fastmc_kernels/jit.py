@@ -1,7 +1,7 @@
 """How kernels are compiled, and the names of their argument types."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
@@ -14,6 +14,8 @@ Integers = NDArray[np.int64]
 Indices = NDArray[np.uint32]  # unsigned, so that indexing skips the test for negative values
 Flags = NDArray[np.bool_]
 Generator = np.random.Generator
+# In compiled code `int` leaves an unsigned number unsigned, and mixing the two kinds gives a float.
+signed = cast(Callable[[Any], int], np.int64)
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

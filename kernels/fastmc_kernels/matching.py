@@ -9,8 +9,9 @@ import math
 
 import numpy as np
 
-from fastmc_kernels.checks import MOST_ROWS, check_vector
-from fastmc_kernels.jit import Floats, Generator, Indices, Integers, inlined, kernel, routine
+from fastmc_kernels.arguments import checked_kernel
+from fastmc_kernels.checks import MOST_ROWS, check_finite
+from fastmc_kernels.jit import Floats, Generator, Indices, Integers, inlined, routine, signed
 from fastmc_kernels.lanes import WIDTH, count, load, zero_row
 from fastmc_kernels.sorting import (
     CASES,
@@ -64,8 +65,8 @@ def _break_tie(rng: Generator, pool: Pool, target: float, first: int, k: int, ch
     last = first + k - 1
     distance = max(target - keys[first], keys[last] - target)
     right = last + 1 if keys[last + 1] - target == distance else last
-    a, b = np.int64(numbers[_RUN_START, first]), np.int64(numbers[_RUN_END, first])
-    c, d = np.int64(numbers[_RUN_START, right]), np.int64(numbers[_RUN_END, right])
+    a, b = signed(numbers[_RUN_START, first]), signed(numbers[_RUN_END, first])
+    c, d = signed(numbers[_RUN_START, right]), signed(numbers[_RUN_END, right])
     if target - keys[first] != distance:
         a = b = 0
     if keys[right] - target != distance or (a, b) == (c, d):
@@ -99,8 +100,8 @@ def match_sorted(
     assign_buckets(targets, size, pool.curve[0], pool.curve[1], n, out)
     ties_prepared = False
     for i in range(size):
-        target, bucket = targets[i], np.int64(out[i])
-        low, high = max(starts[bucket] - k, 0), min(np.int64(starts[bucket + 1]), n - k)
+        target, bucket = targets[i], signed(out[i])
+        low, high = max(signed(starts[bucket]) - k, 0), min(signed(starts[bucket + 1]), n - k)
         first = _nearest_window(keys, target, k, MARGIN + low, MARGIN + high)
         chosen = first - MARGIN + random_index(rng, k)
         after = keys[first + k]
@@ -113,7 +114,7 @@ def match_sorted(
         out[i] = pool.numbers[CASES, chosen]
 
 
-@kernel
+@checked_kernel()
 def match_donors(rng: Generator, donors: Floats, recipients: Floats, k: int) -> Integers:
     """For each recipient's predicted mean, the index of one of the k donors with the nearest ones.
 
@@ -121,24 +122,22 @@ def match_donors(rng: Generator, donors: Floats, recipients: Floats, k: int) -> 
     with bootstrap weights of its own for tied donors.
     """
     n, size = len(donors), len(recipients)
-    if donors.ndim != 1 or recipients.ndim != 1:
-        raise ValueError("donors and recipients must be vectors of predicted means")
     if not 0 < n <= MOST_ROWS:
         raise ValueError("there must be at least one donor, and at most 2**30")
     if k < 1:
         raise ValueError("k must be at least 1")
-    check_vector(donors, n)
-    check_vector(recipients, size)
+    check_finite(donors)
+    check_finite(recipients)
     keys, targets, cases, largest = zero_row(n), zero_row(size), np.empty(n, np.uint32), 0.0
     for i in range(n):
-        keys[i], cases[i] = donors.flat[i], i
+        keys[i], cases[i] = donors[i], i
         largest = max(largest, abs(keys[i]))
     for i in range(size):
-        targets[i] = recipients.flat[i]
+        targets[i] = recipients[i]
         largest = max(largest, abs(targets[i]))
     if largest > math.ldexp(1.0, 990):
         raise ValueError("predicted means must be smaller than 1e298 in size")
     pool, chosen = new_pool(n), np.empty(size + WIDTH, np.uint32)
     sort_donors(keys, cases, pool)
-    match_sorted(rng, pool, n, targets, size, k, chosen)
+    match_sorted(rng, pool, n, targets, size, signed(k), chosen)
     return chosen[:size].astype(np.int64)

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastmc_kernels.jit import Floats, kernel
+from fastmc_kernels.arguments import checked_kernel
+from fastmc_kernels.jit import Floats
 
 
 class Pooled(NamedTuple):
@@ -16,20 +17,20 @@ class Pooled(NamedTuple):
     fmi: Floats  # the fraction of missing information
 
 
-@kernel
+@checked_kernel("estimates", "variances")
 def rubin(estimates: Floats, variances: Floats, df_complete: float) -> Pooled:
     """Pool m >= 2 imputations of k terms; both arrays are (m, k). `df_complete` may be infinite.
 
     A term with a NaN among its inputs comes back as NaN.
     """
-    if estimates.shape != variances.shape or estimates.ndim != 2:
+    if estimates.shape != variances.shape:
         raise ValueError("estimates and variances must both have the shape (imputations, terms)")
     m, k = estimates.shape
     if m < 2:
         raise ValueError("pooling needs at least two imputations")
     if not df_complete > 0.0:
         raise ValueError("df_complete must be positive")
-    out = np.empty((5, k))
+    out = np.full((5, k), np.nan)
     for j in range(k):
         shift = within = between = 0.0
         for i in range(m):
@@ -41,6 +42,8 @@ def rubin(estimates: Floats, variances: Floats, df_complete: float) -> Pooled:
         for i in range(m):
             between += (estimates[i, j] - mean) ** 2
         between *= (1.0 + 1.0 / m) / (m - 1)
+        if math.isnan(within + between):
+            continue
         share = 0.0 if between == 0.0 else between / (within + between)
         inverse_df = share * share / (m - 1)
         if df_complete < math.inf and share < 1.0:

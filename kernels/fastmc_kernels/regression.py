@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastmc_kernels.arguments import checked_kernel
 from fastmc_kernels.binary import (
     FIRTH,
     GAUSSIAN,
@@ -15,11 +16,11 @@ from fastmc_kernels.binary import (
     maximise_binary,
 )
 from fastmc_kernels.checks import check_binary, check_design, check_vector, to_rows
-from fastmc_kernels.jit import Floats, kernel, routine
+from fastmc_kernels.jit import Floats, routine
 from fastmc_kernels.lanes import zero_rows
 from fastmc_kernels.linalg import cholesky, dot, fill, orthonormalise, remove_component, weighted_cross
 from fastmc_kernels.newton import REPORTED, Search, Workspace, new_workspace, to_original_units
-from fastmc_kernels.status import OK, SINGULAR, TOO_FEW_ROWS
+from fastmc_kernels.status import NOT_CONVERGED, OK, SEPARATED, SINGULAR, TOO_FEW_ROWS
 
 
 class Fit(NamedTuple):
@@ -62,6 +63,9 @@ def fit_prepared(family: int, x: Floats, y: Floats, ones: Floats, n: int, work: 
         return _least_squares(x, y, n, work)
     # Firth's iteration converges linearly, so its last step says less about the distance left.
     search = maximise_binary(family, x, y, ones, n, work, REPORTED / 100 if family == FIRTH else REPORTED)
+    if search.status == NOT_CONVERGED and family != FIRTH and math.isfinite(search.value):
+        # The likelihood is concave: Newton's method stalls only once separation has used up the information.
+        return Search(SEPARATED, search.value, search.evaluations)
     if search.status == OK and family != LOGIT:
         if family == FIRTH:
             binary_likelihood(LOGIT, x, y, ones, n, work)
@@ -72,7 +76,7 @@ def fit_prepared(family: int, x: Floats, y: Floats, ones: Floats, n: int, work: 
     return search
 
 
-@kernel
+@checked_kernel("x")
 def fit_regression(x: Floats, y: Floats, family: int) -> Fit:
     """Regress y (n) on x (n, k), which includes any intercept column.
 

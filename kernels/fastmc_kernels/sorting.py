@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastmc_kernels.jit import Floats, Indices, inlined, routine, setup
+from fastmc_kernels.jit import Floats, Indices, inlined, routine, setup, signed
 from fastmc_kernels.lanes import (
     WIDTH,
     load,
@@ -88,7 +88,7 @@ def _deal(
         slot = slots[i]
         starts[slot] = place = np.uint32(starts[slot] - 1)
         dealt[place], moved[place] = keys[i], cases[i]
-    return np.int64(largest)
+    return signed(largest)
 
 
 @inlined
@@ -108,7 +108,7 @@ def _deal_crowded(pool: Pool, n: int) -> None:
     waiting = _queue_crowded(numbers[STARTS], n, 0, pending, 0)
     while waiting:
         waiting -= 2
-        first = np.int64(pending[waiting])
+        first = signed(pending[waiting])
         size = pending[waiting + 1] - first
         part, moved = dealt[first:], numbers[DEALT_CASES][first:]
         centre, scale = _fit_curve(part, size)

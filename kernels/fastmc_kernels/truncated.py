@@ -4,7 +4,8 @@ import math
 
 import numpy as np
 
-from fastmc_kernels.jit import Floats, Generator, inlined, kernel, routine
+from fastmc_kernels.arguments import checked_kernel
+from fastmc_kernels.jit import Floats, Generator, inlined, routine
 
 _WIDE = 2.2  # an interval about zero this long catches plain normal draws often enough
 
@@ -24,14 +25,14 @@ def _fill_between(rng: Generator, mean: float, sd: float, low: float, high: floa
         sign, mean, low, high = -1.0, -mean, -high, -low
     else:
         sign = 1.0
-    a, b, width = (low - mean) / sd, (high - mean) / sd, (high - low) / sd
+    a, width = (low - mean) / sd, (high - low) / sd
     filled = 0
     if a < 0.0 and width > _WIDE:
         while filled < len(out):
             value = mean + sd * rng.standard_normal()
             out[filled] = sign * value
             filled += low <= value <= high
-    elif a < 0.0 or width * (a + b) < 2.0:
+    elif a < 0.0 or width * (a + 0.5 * width) < 1.0:
         # Distances are taken from `low`, which keeps narrow and remote intervals resolved.
         offset = 0.5 * min(a, 0.0) ** 2
         while filled < len(out):
@@ -56,7 +57,7 @@ def fill_truncated(rng: Generator, mean: float, sd: float, low: float, high: flo
     _fill_between(rng, mean, sd, low, high, out)
 
 
-@kernel
+@checked_kernel()
 def truncated_normal(rng: Generator, mean: float, sd: float, low: float, high: float, size: int) -> Floats:
     """`size` draws from N(mean, sd^2) restricted to [low, high]; either bound may be infinite."""
     if size < 0:
@@ -66,10 +67,10 @@ def truncated_normal(rng: Generator, mean: float, sd: float, low: float, high: f
     return out
 
 
-@kernel
+@checked_kernel()
 def truncated_normal_each(rng: Generator, means: Floats, sds: Floats, low: float, high: float) -> Floats:
     """One draw for each mean and sd, all restricted to [low, high]."""
-    if means.ndim != 1 or sds.ndim != 1 or len(means) != len(sds):
+    if len(means) != len(sds):
         raise ValueError("means and sds must be vectors of one length")
     out = np.empty(len(means))
     for i in range(len(out)):

@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastmc_kernels.arguments import checked_kernel
 from fastmc_kernels.checks import check_length, check_vector
-from fastmc_kernels.jit import Flags, Floats, Integers, kernel, routine
+from fastmc_kernels.jit import Flags, Floats, Integers, routine
 
 # REGRESSION fills in the fitted value, without noise.
 PMM, NORM, REGRESSION, LOGREG, POLYREG, HECKMAN = range(6)
@@ -23,14 +24,13 @@ class Plan(NamedTuple):
     donors: int
 
 
-@kernel
+@checked_kernel()
 def default_plan(levels: Integers) -> Plan:
     """PMM with 5 donors for numeric columns, LOGREG or POLYREG for the rest, each from all others.
 
     The arrays are new, and may be edited in place.
     """
     p = len(levels)
-    check_length(levels, p)
     others = np.ones((p, p), np.bool_)
     imputers, own_levels = np.zeros(p, np.int64), np.zeros(p, np.int64)
     for j in range(p):

@@ -4,16 +4,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastmc_kernels.arguments import checked_kernel
 from fastmc_kernels.chained.categorical import draw_categorical, fit_categorical
 from fastmc_kernels.chained.chain import Chain, build_chain, cases_of, install, refresh_gram
 from fastmc_kernels.chained.linear import draw_linear, fit_linear
 from fastmc_kernels.chained.plan import HECKMAN, REGRESSION, Plan
 from fastmc_kernels.chained.selection import draw_selection, fit_selection
-from fastmc_kernels.jit import Flags, Floats, Generator, inlined, kernel, routine
+from fastmc_kernels.jit import Flags, Floats, Generator, inlined, routine
 from fastmc_kernels.linalg import copy, mean_and_sd, weighted_cross
 from fastmc_kernels.newton import FINAL_DRAW, INTERMEDIATE_DRAW
 from fastmc_kernels.status import OK, TOO_FEW_ROWS
 from fastmc_kernels.truncated import random_index
+
+_CHAIN_MATRICES = ("data", "observed", "plan.predictors", "plan.selection")
 
 
 class Imputations(NamedTuple):
@@ -106,11 +109,9 @@ def run_chains(
     return OK, -1
 
 
-@kernel
+@checked_kernel(*_CHAIN_MATRICES)
 def new_chain(data: Floats, observed: Flags, plan: Plan) -> Chain:
     """A chain for data (n, p), whose values are ignored where `observed` (n, p) is False."""
-    if data.ndim != 2 or observed.ndim != 2:
-        raise ValueError("data and observed must have two dimensions: rows by columns")
     if data.shape != observed.shape:
         raise ValueError("data and observed must have the same shape")
     n, p = data.shape
@@ -121,13 +122,13 @@ def new_chain(data: Floats, observed: Flags, plan: Plan) -> Chain:
     return build_chain(values, seen, plan)
 
 
-@kernel
+@checked_kernel()
 def start_chain(rng: Generator, chain: Chain) -> int:
     """Fill `chain.cells` with random observed values; returns a status."""
     return _start(rng, chain)[0]
 
 
-@kernel
+@checked_kernel()
 def sweep(rng: Generator, chain: Chain) -> int:
     """Refit and redraw each incomplete column of a started chain once; returns a status."""
     if chain.gram[0, 0] == 0.0:
@@ -135,7 +136,7 @@ def sweep(rng: Generator, chain: Chain) -> int:
     return _sweep(rng, chain, FINAL_DRAW)[0]
 
 
-@kernel
+@checked_kernel(*_CHAIN_MATRICES)
 def impute(rng: Generator, data: Floats, observed: Flags, plan: Plan, m: int, iterations: int) -> Imputations:
     """m chains of `iterations` sweeps each. The data are as for `new_chain`."""
     if m < 1 or iterations < 1:
@@ -148,7 +149,7 @@ def impute(rng: Generator, data: Floats, observed: Flags, plan: Plan, m: int, it
     )
 
 
-@kernel
+@checked_kernel("data", "observed")
 def complete(data: Floats, observed: Flags, cells: Floats) -> Floats:
     """A copy of data (n, p) with one imputation's cells in place of the missing values."""
     if data.shape != observed.shape or len(cells) != observed.size - np.count_nonzero(observed):
