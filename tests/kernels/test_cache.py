@@ -1,0 +1,73 @@
+"""The compile cache, on a copy of its own modules with one small kernel."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import fastmc_kernels
+
+CALLEE = "from fastmc_kernels.jit import routine\n@routine\ndef callee(x): return x + {}\n"
+CALLER = "from .jit import kernel\nfrom .callee import callee\n@kernel\ndef caller(x): return 2 * callee(x)\n"
+SCRIPT = "from fastmc_kernels import caller; print(caller(1), 'hit' if caller.stats.cache_hits else 'miss')"
+
+
+@pytest.fixture
+def package(tmp_path):
+    package = tmp_path / "fastmc_kernels"
+    package.mkdir()
+    for name in ("jit.py", "cache.py"):
+        shutil.copy(Path(fastmc_kernels.__file__).with_name(name), package)
+    (package / "callee.py").write_text(CALLEE.format(1))
+    (package / "__init__.py").write_text(CALLER)
+    return package
+
+
+def run(package, processes=1):
+    environment = os.environ | {"FASTMC_CACHE_DIR": str(package.parent / "cache")}
+    command = [sys.executable, "-B", "-c", SCRIPT]
+    started = [
+        subprocess.Popen(command, cwd=package.parent, env=environment, stdout=subprocess.PIPE, text=True)
+        for _ in range(processes)
+    ]
+    return {process.communicate()[0].strip() for process in started}
+
+
+def entries(package):
+    return list(package.parent.glob("cache/*/*"))
+
+
+def test_editing_a_callee_changes_its_caller(package):
+    assert [run(package), run(package)] == [{"4 miss"}, {"4 hit"}]
+    (package / "callee.py").write_text(CALLEE.format(2))
+    assert run(package) == {"6 miss"}
+
+
+def test_processes_may_start_cold_together(package):
+    assert run(package, processes=4) <= {"4 miss", "4 hit"}
+    assert len(entries(package)) == 1
+    assert run(package) == {"4 hit"}
+
+
+def test_a_read_only_install_is_left_alone(package):
+    before = set(package.iterdir())
+    package.chmod(0o555)
+    assert [run(package), run(package)] == [{"4 miss"}, {"4 hit"}]
+    assert set(package.iterdir()) == before
+
+
+def test_runs_uncached_where_nothing_can_be_written(package):
+    (package.parent / "cache").write_text("a file in the way stops even the superuser")
+    assert run(package) == {"4 miss"}
+
+
+def test_a_truncated_entry_is_replaced(package):
+    run(package)
+    (entry,) = entries(package)
+    for size in (entry.stat().st_size // 2, 0):
+        os.truncate(entry, size)
+        assert run(package) == {"4 miss"}
+    assert run(package) == {"4 hit"}

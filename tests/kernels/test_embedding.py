@@ -1,0 +1,157 @@
+"""The kernels as a library in someone else's program."""
+
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from numba import njit, prange
+from numba.extending import is_jitted
+from numba.typed import List
+from numpy.testing import assert_allclose, assert_array_equal
+
+import fastmc_kernels as kernels
+from tests.kernels.samples import selection_sample
+
+X, Z, Y, SEEN = selection_sample(np.random.default_rng(1), 120, 0.3, True)
+DATA, OBSERVED = np.c_[X[:, 1:], Y], np.c_[SEEN[::-1], SEEN | True, SEEN]
+
+
+def use_every_kernel(rng, x, z, y, seen, data, observed):
+    ones, weights, shapes, group = (
+        np.ones(3),
+        np.ones((1, 3)),
+        np.zeros(1, np.int64),
+        np.zeros(len(y), np.int64),
+    )
+    plan = kernels.default_plan(np.array([0, 0, 2]))
+    chain = kernels.new_chain(data, observed, plan)
+    cells = kernels.impute(rng, data, observed, plan, 2, 2).cells
+    return (
+        kernels.truncated_normal(rng, 0.0, 1.0, 3.0, np.inf, 5),
+        kernels.truncated_normal_each(rng, ones, ones, -np.inf, 0.0),
+        kernels.match_donors(rng, y, ones, 5),
+        kernels.missing_probabilities(data, group, weights, 0.3, shapes, kernels.PER_SD),
+        kernels.ampute_logistic(rng, data, ones, 0.3, kernels.MID, kernels.PER_SD),
+        kernels.ampute_patterns(rng, data, observed[:1], weights, ones[:1], 0.3, shapes, kernels.PER_SD),
+        kernels.ampute_groups(rng, group, np.full(1, 0.5)),
+        kernels.ampute_selection(rng, y, y, 0.5),
+        kernels.fit_regression(x, y, kernels.FIRTH).se,
+        kernels.fit_ibrahim_lipsitz(x, z, y, seen, True).se,
+        kernels.em_step(x, z, y, seen, np.zeros(8), True).theta,
+        kernels.fit_heckman(x, z, y, seen, True).se,
+        kernels.start_chain(rng, chain),
+        kernels.sweep(rng, chain),
+        chain.cells,
+        kernels.complete(data, observed, cells[0]),
+        kernels.rubin(x, np.ones(x.shape), np.inf).df,
+    )
+
+
+def test_every_kernel_gives_the_same_in_parallel_fastmath_code():
+    public = {name for name, value in vars(kernels).items() if is_jitted(value)}
+    assert public <= set(use_every_kernel.__code__.co_names)
+    compiled = njit(fastmath=True)(use_every_kernel)
+
+    @njit(parallel=True, fastmath=True)
+    def run(generators, results, x, z, y, seen, data, observed):
+        for task in prange(len(generators)):
+            i = np.int64(task)
+            results[i] = compiled(generators[i], x, z, y, seen, data, observed)
+
+    arguments = X, Z, Y, SEEN, DATA, OBSERVED
+    results = List([compiled(np.random.default_rng(99), *arguments)] * 6)
+    run(List([np.random.default_rng(seed) for seed in range(6)]), results, *arguments)
+    for seed, result in enumerate(results):
+        for ours, plain in zip(
+            result, use_every_kernel(np.random.default_rng(seed), *arguments), strict=True
+        ):
+            assert_array_equal(ours, plain)
+
+
+def awkward(array):
+    """A read-only, strided copy."""
+    copy = np.repeat(array, 2, axis=-1)[..., ::2]
+    copy.flags.writeable = False
+    return copy
+
+
+def test_read_only_strided_and_integer_arrays():
+    x, z, data = np.round(9 * X), np.round(9 * Z), np.round(DATA * [9, 9, 1])
+    plain = use_every_kernel(np.random.default_rng(1), x, z, Y, SEEN, data, OBSERVED)
+    arrays = x.astype(np.int32), z.astype(np.float32), Y.astype(np.uint8), SEEN, data.astype(int), OBSERVED
+    for ours, expected in zip(
+        use_every_kernel(np.random.default_rng(1), *map(awkward, arrays)), plain, strict=True
+    ):
+        assert_allclose(ours, expected, 1e-12)
+
+
+def plan(**changes):
+    return kernels.default_plan(np.array([0, 0, 2]))._replace(**changes)
+
+
+RNG, ONES = np.random.default_rng(2), np.ones(3)
+MISTAKES = [
+    (lambda: kernels.truncated_normal(RNG, 0.0, 1.0, np.nan, 1.0, 0), "low < high"),
+    (lambda: kernels.truncated_normal(RNG, 0.0, 0.0, 0.0, 1.0, 3), "positive sd"),
+    (lambda: kernels.truncated_normal(RNG, 0.0, 1.0, 0.0, 1.0, -1), "size must not be negative"),
+    (lambda: kernels.truncated_normal(RNG, 0.0, 1.0, 0.0, 1.0, 1e3), "size must be an integer"),
+    (lambda: kernels.truncated_normal(1, 0.0, 1.0, 0.0, 1.0, 3), "rng must be a numpy.random.Generator"),
+    (lambda: kernels.truncated_normal_each(RNG, ONES, Y, 0.0, 1.0), "one length"),
+    (lambda: kernels.match_donors(RNG, Y, Y, 0), "k must be at least 1"),
+    (lambda: kernels.match_donors(RNG, Y[:0], Y, 1), "at least one donor"),
+    (lambda: kernels.match_donors(RNG, Y, Y * np.nan, 1), "NaN"),
+    (lambda: kernels.match_donors(RNG, X, Y, 1), "donors must be a 1-dimensional"),
+    (lambda: kernels.match_donors(RNG, [1.0], Y, 1), "donors must be a 1-dimensional NumPy array"),
+    (lambda: kernels.fit_regression(Y, Y, 0), "x must be a 2-dimensional"),
+    (lambda: njit(lambda y: kernels.fit_regression(y, y, 0))(Y), "x must be a 2-dimensional"),
+    (lambda: kernels.fit_regression(X, ONES, 0), "shapes differ"),
+    (lambda: kernels.fit_regression(X, Y + 1, kernels.LOGIT), "between 0 and 1"),
+    (lambda: kernels.fit_regression(X, Y, 9), "family"),
+    (lambda: kernels.fit_heckman(X, Z[:9], Y, SEEN, True), "same number of rows"),
+    (lambda: kernels.fit_ibrahim_lipsitz(X, Z, Y, 2 * SEEN, True), "observed must be .* booleans"),
+    (lambda: kernels.fit_ibrahim_lipsitz(X, Z, Y / 2, SEEN, True), "0 or 1"),
+    (lambda: kernels.em_step(X, Z, Y, SEEN, ONES, True), "shapes differ"),
+    (lambda: kernels.ampute_logistic(RNG, DATA, Y, 0.3, 0, 0), "shapes differ"),
+    (lambda: kernels.ampute_logistic(RNG, DATA, ONES, np.nan, 0, 0), "prop"),
+    (lambda: kernels.ampute_logistic(RNG, DATA, ONES, 0.3, 7, 0), "shape must"),
+    (lambda: kernels.ampute_groups(RNG, np.array([-1]), ONES), "no entry in kept"),
+    (lambda: kernels.ampute_groups(RNG, Y, ONES), "group must be .* integers"),
+    (lambda: kernels.ampute_selection(RNG, Y, Y, 1.5), "rho"),
+    (lambda: kernels.rubin(X[:1], X[:1], 9.0), "at least two"),
+    (lambda: kernels.rubin(X, Z, 9.0), "shape"),
+    (lambda: kernels.impute(RNG, DATA, OBSERVED[:9], plan(), 1, 1), "same shape"),
+    (lambda: kernels.impute(RNG, DATA, OBSERVED, plan(), 0, 1), "at least 1"),
+    (lambda: kernels.impute(RNG, DATA + 1, OBSERVED, plan(), 1, 1), "codes"),
+    (lambda: kernels.impute(RNG, DATA * [np.nan, 1, 1], OBSERVED, plan(), 1, 1), "NaN"),
+    (lambda: kernels.impute(RNG, DATA, OBSERVED, plan(donors=0), 1, 1), "donors"),
+    (lambda: kernels.impute(RNG, DATA, OBSERVED, plan(delta=Y), 1, 1), "shapes differ"),
+    (lambda: kernels.impute(RNG, DATA, OBSERVED, plan(predictors=SEEN), 1, 1), "plan.predictors must"),
+    (lambda: kernels.impute(RNG, DATA, OBSERVED, None, 1, 1), "plan must be a Plan"),
+    (lambda: kernels.sweep(RNG, kernels.new_chain(DATA, OBSERVED, plan())), "not been started"),
+    (lambda: kernels.complete(DATA, OBSERVED, ONES), "one entry per missing value"),
+]
+
+
+@pytest.mark.parametrize(("call", "message"), MISTAKES)
+def test_a_mistake_gets_a_clear_error(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()
+
+
+def test_import_loads_no_heavy_package():
+    script = "import sys, fastmc_kernels; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"pandas", "dask", "distributed", "fastmc"} & set(loaded)
+
+
+def test_hot_loops_are_vector_code():
+    from fastmc_kernels import binary, heckman, linalg
+
+    packed = re.compile(r"\bv?(mul|fn?madd\d+)pd\b|\bfm(ul|la)(\.2d|\s+v\d+\.2d)")  # x86-64, then ARM
+    # Code loaded from the cache has no assembly to show, so fresh copies of the callers are compiled.
+    njit(kernels.fit_regression.py_func)(X, Y, kernels.LOGIT)
+    njit(kernels.fit_heckman.py_func)(X, Z, Y, SEEN, True)
+    for loop in (linalg.predict, linalg.weighted_cross, binary._logit_terms, heckman._binary_terms):
+        assert len(packed.findall(loop.inspect_asm(loop.signatures[0]))) >= 4
