@@ -1,5 +1,6 @@
 """Arithmetic on columns, compiled for the kernels' stack machine."""
 
+import numbers
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -46,7 +47,9 @@ class Expression:
     def is_binary(self, columns: Sequence[Column]) -> bool:
         if self.column is not None:
             return columns[self.column].levels == 2
-        return self.steps[-1][0] in _COMPARISONS
+        return self.steps[-1][0] in _COMPARISONS or any(
+            columns[j].levels == 2 and self == indicator(j, columns[j], 0) for j in self.inputs
+        )
 
 
 def _apply(operation: int, *operands: Expression) -> Expression:
@@ -96,6 +99,11 @@ def translate(node: Node, columns: Sequence[Column]) -> Expression:
         raise unknown("function", node.value, ["I", *_FUNCTIONS])
     if node.kind in ("text", "=") or (node.kind == "call" and len(node.parts) > 1):
         raise InputError(f"{node.source} is not arithmetic")
+
+    for column in (columns[locate(part.value, columns)] for part in node.parts if part.kind == "name"):
+        # Its codes 0 and 1 would silently stand in for labels that are themselves numbers.
+        if column.coded and column.labels != (0, 1) and isinstance(column.labels[-1], numbers.Real):
+            raise InputError(f"{column.name} is categorical, so {node.source} cannot use it as a number")
 
     first, *rest = (translate(part, columns) for part in node.parts)
     if node.kind == "call":

@@ -112,6 +112,28 @@ def _code(factor: Node, columns: Sequence[Column], contrasts: bool) -> list[tupl
     ]
 
 
+def _blocks(
+    term: _Term, factors: list[Node], spanned: set[frozenset[Node]]
+) -> list[tuple[frozenset[Node], frozenset[Node]]]:
+    """What a term adds to the margins that are `spanned`, which it joins; `factors` are its categorical ones.
+
+    A block is a product of contrasts and numbers, times all the levels of its second set.
+    """
+    numeric = frozenset(term) - set(factors)
+    sizes = range(len(factors) + 1)
+    margins = [numeric | set(some) for size in sizes for some in itertools.combinations(factors, size)]
+    blocks = {margin: frozenset[Node]() for margin in margins if margin not in spanned}
+    spanned.update(margins)
+    for (
+        factor
+    ) in factors:  # a margin, and its product with a factor's contrasts, make all of that one's levels
+        for margin, whole in list(blocks.items()):
+            if factor not in margin and blocks.get(margin | {factor}) == whole:
+                del blocks[margin | {factor}]
+                blocks[margin] = whole | {factor}
+    return list(blocks.items())
+
+
 @dataclass(frozen=True)
 class Predictors:
     """The right-hand side of a formula, resolved against columns."""
@@ -125,19 +147,21 @@ def read_predictors(text: str, columns: Sequence[Column], outcome: frozenset[int
     tree = parse(text)
     others: list[_Term] = [(Node("name", c.name, c.name),) for j, c in enumerate(columns) if j not in outcome]
     terms = sorted(_add([()], tree.parts if tree.kind == "sum" else [tree], others), key=len)
-    present = {frozenset(term) for term in terms}
+    spanned: set[frozenset[Node]] = set()
     coded: dict[str, Expression] = {}
     for term in terms:
-        parts = [_code(factor, columns, frozenset(term) - {factor} in present) for factor in term]
-        if len(coded) + math.prod(map(len, parts)) > MOST_TERMS:
+        levels = {factor: _code(factor, columns, contrasts=False) for factor in term}
+        contrasts = {factor: _code(factor, columns, contrasts=True) for factor in term}
+        factors = [factor for factor in term if levels[factor] != contrasts[factor]]
+        if len(coded) + math.prod(max(len(levels[factor]), 2) for factor in factors) > MOST_TERMS:
             raise InputError(
                 f"a formula may have at most {MOST_TERMS:,} terms, each level of a factor counted"
             )
-        if len(parts) == 1 and len(parts[0]) > 1:  # all the levels of a factor span the intercept
-            present.add(frozenset())
-        for choice in itertools.product(*reversed(parts)):
-            name = ":".join(name for name, _ in reversed(choice)) or INTERCEPT
-            coded[name] = math.prod((expression for _, expression in choice), start=Expression())
+        for present, whole in _blocks(term, factors, spanned):
+            parts = [(levels if f in whole else contrasts)[f] for f in term if f in present | whole]
+            for choice in itertools.product(*reversed(parts)):
+                name = ":".join(name for name, _ in reversed(choice)) or INTERCEPT
+                coded[name] = math.prod((expression for _, expression in choice), start=Expression())
     if not coded:
         raise InputError(f"{text!r} leaves no term to estimate")
     return Predictors(tuple(coded), Design(coded.values()))

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from fastmc.errors import InputError
 
@@ -41,7 +41,7 @@ class Node:
     """`kind` is name, number, text, call, negative, sum or a binary operator; `source` is as typed."""
 
     kind: str
-    source: str
+    source: str = field(compare=False)  # so that x, `x` and Q('x') are one term
     value: str = ""
     parts: tuple["Node", ...] = ()
 
@@ -90,6 +90,8 @@ class _Parser:
                 self._take()
                 right = self.expression(_BINDING[symbol] - (symbol == "^"), depth)
                 left = self._node(symbol, start, "", left, right)
+                if _BINDING[symbol] == _BINDING.get(self.word) == _BINDING["<"]:
+                    raise InputError(f"{self.text!r} chains comparisons; write (a < x) * (x < b) for a range")
         return left
 
     def _operand(self, depth: int) -> Node:
