@@ -6,14 +6,21 @@ from typing import Any
 
 import typer
 
-from fastmc.cli import simulation
+from fastmc.cli import simulation, tables
 from fastmc.errors import FastmcError
 from fastmc.version import __version__
 
 app = typer.Typer(
     add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None, no_args_is_help=True
 )
-for _command in (simulation.run, simulation.studies, simulation.replay, simulation.report):
+for _command in (
+    simulation.run,
+    simulation.studies,
+    simulation.replay,
+    simulation.report,
+    tables.impute,
+    tables.fit,
+):
     app.command()(_command)
 
 

@@ -1,5 +1,6 @@
 """Chained equations: from named options to the kernels' plan, and from a plan to imputed cells."""
 
+import copy
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -104,7 +105,7 @@ class ImputationModel:
                 raise InputError(
                     f"a predictor that is an expression needs complete columns, and {columns[j].name} is not"
                 )
-        self.derived = Design(inputs[p:])
+        self.inputs, self.derived = inputs, Design(inputs[p:])
         self.imputers = [imputers.get(j, default_imputer(column)) for j, column in enumerate(columns)]
         for j, column in enumerate(columns):
             _check_imputer(self.imputers[j], column, delta.get(j, 0.0))
@@ -133,6 +134,17 @@ class ImputationModel:
             for j in setting.incomplete
             if plan.imputers[j] == HECKMAN
         )
+
+    def without(self, stand_ins: Mapping[int, Collection[int]]) -> "ImputationModel":
+        """A copy in which these columns predict nothing; their stand-ins take their places."""
+        other = copy.copy(self)
+        other.plan = copy.deepcopy(self.plan)
+        for flags in (other.plan.predictors, other.plan.selection):
+            for j, members in stand_ins.items():
+                flags[:, list(members)] |= flags[:, [j]]
+            flags[:, list(stand_ins)] = False
+            np.fill_diagonal(flags, False)
+        return other
 
     def draw(
         self, rng: Generator, batch: Batch, m: int, iterations: int, trace: Floats | None = None

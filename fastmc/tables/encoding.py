@@ -9,14 +9,25 @@ from fastmc.data.batch import Batch, Column
 from fastmc.errors import InputError
 from fastmc_kernels.jit import Floats
 
+NUMERIC_KINDS = ("boolean", "integer", "floating", "mixed-integer-float", "decimal", "empty")
+
+
+def holds_numbers(series: pd.Series) -> bool:
+    return series.dtype.kind in "biuf" or pd.api.types.infer_dtype(series, skipna=True) in NUMERIC_KINDS
+
+
+def _numbers(series: pd.Series) -> Floats:
+    if series.dtype == np.float64:  # pandas would first search it for missing values
+        return series.to_numpy()
+    return series.to_numpy(np.float64, na_value=np.nan)
+
 
 def describe(name: str, series: pd.Series) -> Column:
     """Numbers stay numbers, 0/1 and booleans are binary, and everything else is categorical."""
     if isinstance(series.dtype, pd.CategoricalDtype):
         return Column(name, tuple(series.cat.categories), coded=True)
-    kind = pd.api.types.infer_dtype(series, skipna=True)
-    if kind in ("boolean", "integer", "floating", "mixed-integer-float", "decimal", "empty"):
-        values = series.to_numpy(np.float64, na_value=np.nan)
+    if holds_numbers(series):
+        values = _numbers(series)
         head = values[:100]  # settles most columns without a full pass
         binary = all(np.all((part == 0) | (part == 1) | np.isnan(part)) for part in (head, values))
         return Column(name, (0, 1) if binary else ())
@@ -26,7 +37,7 @@ def describe(name: str, series: pd.Series) -> Column:
 def encode(series: pd.Series, column: Column) -> Floats:
     """The stored form of a series, with NaN where it is missing."""
     if not column.coded:
-        values = series.to_numpy(np.float64, na_value=np.nan)
+        values = _numbers(series)
         if np.isinf(values).any():
             raise InputError(f"column {column.name!r} holds an infinite value; remove it or make it missing")
         return values

@@ -1,0 +1,1 @@
+"""The methods of the studies, applied to one table of a user's own."""

@@ -1,0 +1,133 @@
+"""The commands for a user's own data."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+import fastmc
+from fastmc.errors import InputError
+
+
+def _option(kind: Any, metavar: str, meaning: str) -> Any:
+    return Annotated[kind | None, Option(metavar=metavar, help=meaning)]
+
+
+_READING = {
+    "missing": _option(list[str], "CODE", "Another code for a missing value, such as -99. Repeatable."),
+    "text": _option(list[str], "COLUMN", "Keep this column as text. Repeatable."),
+    "keep": _option(list[str], "WORD", "A word such as NA that is a real value here. Repeatable."),
+    "sheet": _option(str, "NAME", "A workbook's sheet, by name or by number from 1."),
+    "separator": _option(str, "CHAR", "One character, tab or space."),
+    "decimal": _option(str, "MARK", "The decimal mark: . or ,"),
+    "encoding": _option(str, "NAME", "Such as cp1250 or shift_jis."),
+    "header": _option(int, "LINE", "The line of the column names, from 1."),
+    "merge_case": Annotated[
+        bool | None, Option("--merge-case", help="Merge labels that differ only in case.")
+    ],
+}
+
+File = Annotated[Path, Argument(metavar="FILE", help="CSV, TSV, Excel, Parquet, Stata or SPSS.")]
+Count = Annotated[int | None, Option("--m", metavar="M", help="Imputations; 20 by default.")]
+Seed = Annotated[int | None, Option(metavar="S", help="By default a new seed, which is printed.")]
+Iterations = Annotated[int | None, Option(metavar="N", help="Sweeps of each chain; 5 by default.")]
+Workers = Annotated[int | None, Option(metavar="N", help="Chains that run at once.")]
+Imputers = Annotated[
+    list[str] | None, Option(metavar="COLUMN=NAME", help="pmm, norm, logreg or polyreg. Repeatable.")
+]
+Deltas = Annotated[list[str] | None, Option(metavar="COLUMN=X", help="Shift its imputations. Repeatable.")]
+
+
+def _reads_a_file(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the reader's options, which it takes as **reading."""
+    own = list(inspect.signature(command).parameters.values())[:-1]
+    more = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+        for name, annotation in _READING.items()
+    ]
+    wrapper: Any = functools.wraps(command)(lambda **options: command(**options))
+    wrapper.__signature__ = inspect.Signature([*own, *more])
+    return wrapper
+
+
+def _given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _pairs(option: str, entries: list[str] | None) -> dict[str, str] | None:
+    for entry in entries or ():
+        if "=" not in entry:
+            raise InputError(f"{option} takes COLUMN=VALUE; got {entry!r}")
+    return dict(entry.rsplit("=", 1) for entry in entries) if entries else None
+
+
+@_reads_a_file
+def impute(
+    file: File,
+    out: Annotated[Path, Option(metavar="FILE", help="The long table: .csv, .tsv or .parquet.")],
+    m: Count = None,
+    seed: Seed = None,
+    iterations: Iterations = None,
+    imputer: Imputers = None,
+    delta: Deltas = None,
+    donors: Annotated[int | None, Option(metavar="K", help="Donors for pmm; 5 by default.")] = None,
+    formula: Annotated[str | None, Option(metavar="TEXT", help="The analysis to come.")] = None,
+    categorical: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Its numbers are labels. Repeatable.")
+    ] = None,
+    carry: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Leave it as it is, holes and all. Repeatable.")
+    ] = None,
+    use: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Model it, though it looks like an ID or a date.")
+    ] = None,
+    workers: Workers = None,
+    **reading: Any,
+) -> None:
+    """Impute a file, and write the data and every imputation in one long table."""
+    from fastmc.tables.writing import check_writable, write_table
+
+    file, out = file.expanduser(), out.expanduser()
+    check_writable(out)
+    if out.exists() and file.exists() and out.samefile(file):
+        raise InputError(f"--out {out} is the input file; choose another name")
+    options = _given(m=m, seed=seed, iterations=iterations, donors=donors, formula=formula, workers=workers)
+    options |= _given(categorical=categorical, carry=carry, use=use)
+    options |= _given(methods=_pairs("--imputer", imputer), delta=_pairs("--delta", delta))
+    imputed = fastmc.mice(fastmc.read_table(file, **_given(**reading)), **options)
+    write_table(imputed.long_parts(), out)
+    print(imputed, f"Wrote {out}", sep="\n")
+
+
+@_reads_a_file
+def fit(
+    file: File,
+    formula: Annotated[str, Argument(metavar="FORMULA", help="As in 'y ~ x1 + x2'.")],
+    family: Annotated[str | None, Option(metavar="F", help="gaussian, logit or probit.")] = None,
+    method: Annotated[
+        str, Option(metavar="M", help="listwise, firth, mice, il, fil, heckman or heckman-ml.")
+    ] = "listwise",
+    selection: Annotated[str | None, Option(metavar="TERMS", help="Heckman's selection equation.")] = None,
+    missingness: Annotated[str | None, Option(metavar="TERMS", help="IL's and FIL's second model.")] = None,
+    auxiliary: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Only these help to impute. Repeatable.")
+    ] = None,
+    m: Count = None,
+    seed: Seed = None,
+    iterations: Iterations = None,
+    imputer: Imputers = None,
+    delta: Deltas = None,
+    workers: Workers = None,
+    **reading: Any,
+) -> None:
+    """Fit a regression to a file with missing values. The exit code is 1 if the fit fails."""
+    options = _given(selection=selection, missingness=missingness, auxiliary=auxiliary, workers=workers)
+    options |= _given(m=m, seed=seed, iterations=iterations)
+    options |= _given(methods=_pairs("--imputer", imputer), delta=_pairs("--delta", delta))
+    estimates = fastmc.fit(formula, fastmc.read_table(file, **_given(**reading)), family, method, **options)
+    print(estimates)
+    if estimates.status not in ("ok", "boundary"):
+        raise InputError(f"the fit has the status {estimates.status}")
