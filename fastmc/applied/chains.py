@@ -89,6 +89,7 @@ def run_chains(
     protected: set[int],
     m: int,
     iterations: int,
+    may_lengthen: bool,
     seed: int,
     workers: int | None,
     progress: bool,
@@ -96,10 +97,17 @@ def run_chains(
     """Each chain has a stream of its own, so the result depends on the seed alone."""
     (p, n), threads = batch.values.shape[1:], worker_count(workers)
     holes = n - np.count_nonzero(batch.observed[0], axis=1)
-    trace = np.full((m, iterations, p, 2), np.nan)
     if not holes.any():
-        return Chains(np.empty((m, 0)), trace, [])
+        return Chains(np.empty((m, 0)), np.empty((m, iterations, p, 2)), [])
     dependent = DependentChains(model, batch, protected)
+    notes = dependent.notes
+    if np.count_nonzero(holes) > 1 and (needed := dependent.needed_iterations()) > iterations:
+        outcome = "took" if may_lengthen else f"may be biased at {iterations} and need about"
+        notes.append(
+            f"closely related columns are missing together, so the chains {outcome} {needed} iterations"
+        )
+        iterations = needed if may_lengthen else iterations
+    trace = np.full((m, iterations, p, 2), np.nan)
     size = n * _check_size(dependent.model, batch)
     together = m if np.count_nonzero(holes) == 1 and not dependent.is_needed else 1  # one fit serves all
     count, cells = m // together, np.empty((m, holes.sum()))
@@ -132,4 +140,4 @@ def run_chains(
         for draws in _each(work, count, threads):
             adjusted |= draws.adjusted
             bar.advance(1)
-    return Chains(cells, trace, [*dependent.notes, *_adjustments(adjusted, model, batch)])
+    return Chains(cells, trace, [*notes, *_adjustments(adjusted, model, batch)])

@@ -12,6 +12,7 @@ import numpy as np
 from fastmc.applied.arguments import quoted
 from fastmc.applied.linear_search import EXACT, NEAR, Relation, find_relations
 from fastmc.applied.linear_system import LinearSystem
+from fastmc.applied.mixing import needed_iterations
 from fastmc.applied.recodings import Recoding, find_dummies, find_recoding
 from fastmc.data.batch import Batch, Column
 from fastmc.errors import InputError
@@ -74,6 +75,12 @@ class DependentChains:
         for j in absent.keys() - self.derived.keys():
             partners = [k for k in absent[j] if k not in absent]
             self._anchors[partners] = np.isnan(self._first_values[partners])
+
+    def needed_iterations(self) -> int:
+        """For the cells that are left to the chain."""
+        holes = self._main.holes & ~self._anchors if self.is_needed else ~self._batch.observed[0]
+        numeric = [j for j, c in enumerate(self._batch.columns) if c.levels <= 2 and j not in self.derived]
+        return needed_iterations(self._values, holes, numeric)
 
     def _names(self, members: list[int]) -> str:
         return quoted(self._batch.columns[j].name for j in members)

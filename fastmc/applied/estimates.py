@@ -37,7 +37,7 @@ def as_lines(title: str, *blocks: str, notes: Iterable[str]) -> str:
 def format_table(table: pd.DataFrame) -> str:
     from fastmc.results.overview import printable
 
-    formatters = {name: _FORMATS.get(name, "{:#.5g}").format for name in table}
+    formatters = {name: f" {_FORMATS.get(name, '{:#.5g}')}".format for name in table}
     return table.rename(index=lambda term: printable(str(term))).to_string(
         formatters=formatters, index_names=False
     )

@@ -26,7 +26,7 @@ class Imputed:
 
     def __init__(self, data: pd.DataFrame, imputed: ImputedCells, notes: list[str]) -> None:
         self._data, self._imputed, self._notes = data, imputed, notes
-        self.m, self.seed, self.iterations = imputed.m, imputed.seed, imputed.options.iterations
+        self.m, self.seed, self.iterations = imputed.m, imputed.seed, imputed.iterations
         self.methods = imputed.methods
 
     @cached_property
@@ -152,7 +152,7 @@ def _variables(table: Table, asked: list[str], carry: list[str]) -> tuple[Table,
 def mice(
     data: pd.DataFrame,
     m: int = 20,
-    iterations: int = 5,
+    iterations: int | None = None,
     *,
     methods: Mapping[Any, str] | None = None,
     predictors: Mapping[Any, Any] | None = None,
@@ -168,6 +168,7 @@ def mice(
 ) -> Imputed:
     """Impute every missing value m times, by chained equations.
 
+    iterations: sweeps of each chain; by default 5, or more if closely related columns are missing together.
     methods: by column, pmm, norm, logreg, polyreg or heckman.
     predictors: by column, the columns or expressions that predict it; by default all others.
     delta: by column, a shift of its imputations (of their log-odds, if it is binary).
@@ -179,7 +180,7 @@ def mice(
     """
     table, m = read_frame(data), whole_number("m", m, 1, 10_000)
     counts = {"iterations": iterations, "donors": donors}
-    given = {k: int(v) if isinstance(v, numbers.Integral) else v for k, v in counts.items()}
+    given = {k: int(v) if isinstance(v, numbers.Integral) else v for k, v in counts.items() if v is not None}
     options, named = read_options(
         Mice, given | {"methods": methods, "predictors": predictors, "delta": delta}, table
     )

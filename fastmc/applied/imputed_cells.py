@@ -92,8 +92,9 @@ class ImputedCells:
         self._model = options.model(Setting(self.columns, frozenset(incomplete), analyses))
         protected = {j for j, name in enumerate(table) if name in options.imputers or name in options.delta}
         protected |= {j for j in range(p) if self._model.imputers[j] == "heckman"}
-        chains = run_chains(self._model, batch, protected, m, options.iterations, seed, workers, progress)
-        self._all = chains.cells
+        length = options.iterations, "iterations" not in options.model_fields_set
+        chains = run_chains(self._model, batch, protected, m, *length, seed, workers, progress)
+        self._all, self.iterations = chains.cells, chains.trace.shape[1]
         self.cells: dict[str, Floats] = {}
         self.traces, self.methods = {}, {}
         for j, end in zip(incomplete, np.cumsum(holes[incomplete]), strict=True):

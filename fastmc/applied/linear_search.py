@@ -71,7 +71,8 @@ def _confirm(values: Floats, members: list[int], tolerance: float) -> Relation |
     return members, weights / sd, float(weights / sd @ centre)
 
 
-def _sample(values: Floats, pool: Integers) -> Floats:
+def thinned(values: np.ndarray, pool: Integers | list[int]) -> np.ndarray:
+    """These columns, in evenly spaced rows."""
     step = -(-values.shape[1] // _SAMPLE) | 1  # odd, so that alternating groups are both seen
     return values[:, ::step][pool]
 
@@ -95,7 +96,7 @@ def find_relations(
     if len(candidates) < 2 or values.shape[1] < _SPARE_ROWS + 2:
         return relations
     pool = np.array(candidates)
-    precision, suspect = _screen(_sample(values, pool))
+    precision, suspect = _screen(thinned(values, pool))
     for target in targets:
         place = int(np.searchsorted(pool, target))
         if precision[place, place] * suspect < 1:
@@ -104,12 +105,12 @@ def find_relations(
         closeness[place] = np.inf
         ranked = pool[np.argsort(-closeness, kind="stable")]
         rows = np.flatnonzero(~np.isnan(values[target]))
-        near = _sample(values, ranked) if len(rows) > 10 * _SAMPLE else values[np.ix_(ranked, rows)]
+        near = thinned(values, ranked) if len(rows) > 10 * _SAMPLE else values[np.ix_(ranked, rows)]
         complete = np.logical_and.accumulate(~np.isnan(near), axis=0).sum(axis=1)
         size = np.count_nonzero(complete >= 1.5 * np.arange(len(pool)) + _SPARE_ROWS)
         members = ranked[_needed(_complete(near[:size]), tolerance)].tolist()
         if members and (relation := _confirm(values, members, tolerance)):
             relations.append(relation)
             pool = np.delete(pool, place)
-            precision, suspect = _screen(_sample(values, pool))
+            precision, suspect = _screen(thinned(values, pool))
     return relations

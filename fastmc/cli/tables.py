@@ -33,7 +33,7 @@ _READING = {
 File = Annotated[Path, Argument(metavar="FILE", help="CSV, TSV, Excel, Parquet, Stata or SPSS.")]
 Count = Annotated[int | None, Option("--m", metavar="M", help="Imputations; 20 by default.")]
 Seed = Annotated[int | None, Option(metavar="S", help="By default a new seed, which is printed.")]
-Iterations = Annotated[int | None, Option(metavar="N", help="Sweeps of each chain; 5 by default.")]
+Iterations = Annotated[int | None, Option(metavar="N", help="Sweeps of each chain; by default 5 or more.")]
 Workers = Annotated[int | None, Option(metavar="N", help="Chains that run at once.")]
 Imputers = Annotated[
     list[str] | None, Option(metavar="COLUMN=NAME", help="pmm, norm, logreg or polyreg. Repeatable.")

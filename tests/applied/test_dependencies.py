@@ -124,3 +124,14 @@ def test_a_shared_outlier_is_no_dependency():
 def test_chosen_predictors_keep_columns_apart():
     data = fastmc.ampute(items()[["x", "a"]].assign(leak=lambda d: d.a), "a", 0.3, seed=1)
     assert fastmc.mice(data, m=1, predictors={"a": "x"}, seed=1).complete().a.corr(data.leak) < 0.95
+
+
+@pytest.mark.parametrize("noise", [0.7, 0.45, 0.25])
+def test_chains_of_close_columns_run_longer(noise):
+    full = items()[["x", "a"]].assign(b=lambda d: d.a + noise * np.random.default_rng(9).normal(size=N))
+    holes = fastmc.ampute(full, ["a", "b"], 0.4, seed=1)
+    assert_recovers(fastmc.mice(holes, m=10, seed=1), full, "a ~ x")
+    assert fastmc.fit("a ~ x", holes, method="mice", seed=1).table.estimate["x"] == pytest.approx(1, abs=0.07)
+    short = fastmc.mice(holes, m=2, iterations=5, seed=1)
+    assert short.iterations == 5
+    assert "biased at 5" in short.notes[0]
