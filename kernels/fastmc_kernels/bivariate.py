@@ -1,12 +1,13 @@
 """The standard bivariate normal distribution function Phi2(h, k; r), on lanes.
 
-For |r| <= 0.7 it is Drezner and Wesolowsky's (1990) integral over the correlation,
+For |r| <= 0.95 it is Drezner and Wesolowsky's (1990) integral over the correlation,
 
     Phi(h) Phi(k) + 1/(2 pi) int_0^r exp(-(h^2 - 2 s h k + k^2) / (2 (1 - s^2))) / sqrt(1 - s^2) ds,
 
-by Gauss-Legendre quadrature. A larger r is reduced to that case by splitting the quadrant along
-x - y = h - k, whose two parts have correlation -sqrt((1 - r) / 2). Both are good to about 1e-15
-absolutely; probabilities so small that this is too coarse go to `_tail`.
+by Gauss-Legendre quadrature in t, where s = 2t / (1 + t^2), which moves the singularity away. A
+larger r is reduced to that case by splitting the quadrant along x - y = h - k, whose two parts have
+correlation -sqrt((1 - r) / 2). Both are good to about 1e-13 absolutely; probabilities so small that
+this is too coarse go to `_tail`.
 """
 
 import math
@@ -17,9 +18,9 @@ from fastmc_kernels.jit import Floats, inlined, routine
 from fastmc_kernels.lanes import WIDTH, Lanes, count, load, maximum, minimum, store, total, where
 from fastmc_kernels.special import exp, normal
 
-_DIRECT_LIMIT = 0.7
-_MOST_NODES = 14
-RULE_SHAPE = (3, 2 * WIDTH)
+_DIRECT_LIMIT = 0.95
+_MOST_NODES = 2 * WIDTH
+RULE_SHAPE = (3, _MOST_NODES)
 _TAIL_BELOW = 1e-6
 _SMALLEST = 1e-290
 
@@ -40,13 +41,15 @@ def prepare_rule(r: float, rule: Floats) -> int:
     r = abs(r)
     if r > _DIRECT_LIMIT:
         r = math.sqrt((1.0 - r) / 2.0)
-    nodes = min(int(4.5 + 14.0 * r), _MOST_NODES) if r >= 0.0 else 1
-    for i in range(nodes):
-        s = r * _RULES[nodes, 0, i]
-        precision = 1.0 / (1.0 - s * s)
-        rule[0, i] = s * precision
-        rule[1, i] = 0.5 * precision
-        rule[2, i] = r * _RULES[nodes, 1, i] * math.sqrt(precision) / (2.0 * math.pi)
+    end = r / (1.0 + math.sqrt(1.0 - r * r))
+    nodes = min(int(4.0 + 15.0 * end), _MOST_NODES) if end >= 0.0 else 1
+    for i in range(0, nodes, WIDTH):
+        t = end * load(_RULES, nodes, 0, i)
+        wide, narrow = 1.0 + t * t, 1.0 - t * t
+        stretch = wide / (narrow * narrow)
+        store(rule, 0, i, 2.0 * t * stretch)
+        store(rule, 1, i, 0.5 * wide * stretch)
+        store(rule, 2, i, end / math.pi * load(_RULES, nodes, 1, i) / wide)
     return nodes
 
 
@@ -109,17 +112,22 @@ def _refine_tails(h: Lanes, k: Lanes, r: Lanes, cdf: Lanes, spill: Floats) -> La
 
 @inlined
 def bivariate_cdf(
-    h: Lanes, k: Lanes, independent: Lanes, sign: Lanes, r: float, rule: Floats, nodes: int, spill: Floats
+    h: Lanes, k: Lanes, independent: Lanes, sign: Lanes, r: float, rule: Floats, nodes: int
 ) -> Lanes:
-    """Phi2(h, k; sign r), at least 1e-290, where `independent` is Phi(h) Phi(k) and sign is +-1.
+    """Phi2(h, k; sign r) to about 1e-13, where `independent` is Phi(h) Phi(k) and sign is +-1.
 
-    `rule` and `nodes` come from `prepare_rule`. Overwrites the first pack of four rows of `spill`.
+    `rule` and `nodes` come from `prepare_rule`.
     """
     direction = sign * math.copysign(1.0, r)
     if abs(r) <= _DIRECT_LIMIT:
-        cdf = independent + _integral(h, k, direction, rule, nodes)
-    else:
-        cdf = _strongly_correlated(h, k, direction, abs(r), rule, nodes)
-    if count(cdf < _TAIL_BELOW):
-        cdf = _refine_tails(h, k, sign * r, cdf, spill)
-    return cdf
+        return independent + _integral(h, k, direction, rule, nodes)
+    return _strongly_correlated(h, k, direction, abs(r), rule, nodes)
+
+
+@inlined
+def refined(cdf: Lanes, scale: Lanes, h: Lanes, k: Lanes, r: Lanes, spill: Floats) -> Lanes:
+    """Phi2(h, k; r) to about 1e-8 of `scale`, and then at least 1e-290, from the `cdf` above.
+
+    Overwrites the first pack of four rows of `spill`.
+    """
+    return _refine_tails(h, k, r, cdf, spill) if count(scale < _TAIL_BELOW) else cdf

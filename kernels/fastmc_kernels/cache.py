@@ -12,16 +12,21 @@ import os
 import pickle
 import sys
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import filelock
 import numba
 import numpy as np
 import platformdirs
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
+
+_LONGEST_WAIT_SECONDS = 120
 
 
 def _digest(*parts: object) -> str:
@@ -46,21 +51,48 @@ class KernelCache(NullCache):
     def __init__(self, function: Callable[..., Any]) -> None:
         self._name = f"{function.__module__}.{function.__qualname__}"
 
-    def _path(self, signature: Any, codegen: Any) -> Path:
+    def path(self, signature: Any, codegen: Any) -> Path:
         return cache_directory() / f"{self._name}-{_digest(signature, codegen.magic_tuple())}"
 
     def load_overload(self, signature: Any, target_context: Any) -> Any:
-        target_context.refresh()
+        rtsys.initialize(target_context)  # all that loading needs of Numba's slow start-up
         try:
-            payload = pickle.loads(self._path(signature, target_context.codegen()).read_bytes())
+            payload = pickle.loads(self.path(signature, target_context.codegen()).read_bytes())
         except (OSError, EOFError, pickle.UnpicklingError):
             return None
         return CompileResult._rebuild(target_context, *payload)
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        path = self._path(signature, compiled.codegen)
+        path = self.path(signature, compiled.codegen)
         draft = path.with_name(uuid.uuid4().hex)
         with contextlib.suppress(OSError):
             path.parent.mkdir(parents=True, exist_ok=True)
             draft.write_bytes(dumps(compiled._reduce()))
             draft.replace(path)
+
+
+@functools.cache
+def _machine_lock() -> filelock.BaseFileLock:
+    return filelock.FileLock(cache_directory() / "lock")
+
+
+@contextlib.contextmanager
+def _one_compiler_at_a_time() -> Iterator[None]:
+    with global_compiler_lock, contextlib.ExitStack() as held:
+        # The lock only saves work, so a disk that cannot give one does without.
+        with contextlib.suppress(OSError, NotImplementedError):
+            held.enter_context(_machine_lock().acquire(timeout=_LONGEST_WAIT_SECONDS))
+        yield
+
+
+def use_cache(dispatcher: Any) -> None:
+    """Cache a kernel. Of processes that start together, one compiles it and the rest wait and load it."""
+    cache = dispatcher._cache = KernelCache(dispatcher.py_func)
+    compile_or_load = dispatcher.compile
+
+    def compile_once(signature: Any) -> Any:
+        stored = os.path.exists(cache.path(signature, dispatcher.targetctx.codegen()))
+        with contextlib.nullcontext() if stored else _one_compiler_at_a_time():
+            return compile_or_load(signature)
+
+    dispatcher.compile = compile_once

@@ -8,7 +8,7 @@ theta is (b, g, log sigma, atanh rho), without log sigma for a binary outcome.
 import math
 from typing import NamedTuple
 
-from fastmc_kernels.bivariate import bivariate_cdf, prepare_rule
+from fastmc_kernels.bivariate import bivariate_cdf, prepare_rule, refined
 from fastmc_kernels.jit import Floats, inlined, routine
 from fastmc_kernels.joint import (
     X_INDEX,
@@ -31,7 +31,7 @@ from fastmc_kernels.special import log, log_normal_cdf, normal
 from fastmc_kernels.status import BOUNDARY
 
 _PRIOR_PRECISION = 1 / 2.5**2
-_LARGEST_ATANH = 8.0  # 1 - |rho| is then 2e-7
+LARGEST_ATANH = 8.0  # 1 - |rho| is then 2e-7
 
 
 class Selected(NamedTuple):
@@ -52,11 +52,19 @@ def parameter_count(data: Selected) -> int:
     return len(data.x) + len(data.z) + (1 if data.binary else 2)
 
 
+@inlined
+def tanh_and_cosh(atanh: float) -> tuple[float, float]:
+    """rho and 1 / sqrt(1 - rho^2), from one exponential."""
+    up = math.exp(atanh)
+    down = 1.0 / up
+    return (up - down) / (up + down), 0.5 * (up + down)
+
+
 @routine
 def _binary_terms(data: Selected, work: Workspace) -> float:
     """Observed cases: log Phi2(a, b; r), with s = 2y - 1, a = s x'b, b = z'g and r = s rho."""
     last, rows = len(data.x) + len(data.z), work.rows
-    rho, stretch = math.tanh(work.theta[last]), math.cosh(work.theta[last])
+    rho, stretch = tanh_and_cosh(work.theta[last])
     room = 1.0 / (stretch * stretch)  # 1 - rho^2, which is also d rho / d atanh(rho)
     nodes = prepare_rule(rho, data.rule)
     spill = rows[len(rows) - 4 :]
@@ -69,7 +77,8 @@ def _binary_terms(data: Selected, work: Workspace) -> float:
         a_given_b, b_given_a = (a - r * b) * stretch, (b - r * a) * stretch
         cdf_given_a, density_given_a = normal(b_given_a)
         cdf_given_b = normal(a_given_b)[0]
-        cdf = bivariate_cdf(a, b, cdf_a * cdf_b, s, rho, data.rule, nodes, spill)
+        cdf = bivariate_cdf(a, b, cdf_a * cdf_b, s, rho, data.rule, nodes)
+        cdf = refined(cdf, cdf, a, b, r, spill)
         inverse = w / cdf
         by_a, by_b = density_a * cdf_given_a * inverse, density_b * cdf_given_b * inverse
         by_r = density_a * density_given_a * stretch * inverse
@@ -146,8 +155,8 @@ def _missing_terms(weight: Floats, start: int, stop: int, rows: Floats) -> float
 def _add_penalty(data: Selected, work: Workspace) -> float:
     """log(1 - rho^2) / 2, and N(0, 2.5^2) priors on the probit coefficients."""
     last = parameter_count(data) - 1
-    rho = math.tanh(work.theta[last])
-    value = 0.5 * math.log1p(-rho * rho)
+    rho, stretch = tanh_and_cosh(work.theta[last])
+    value = -math.log(stretch)
     work.gradient[last] -= rho
     work.information[last, last] += 1.0 - rho * rho
     for j in range(len(data.x) + len(data.z)):
@@ -178,7 +187,7 @@ def maximise_heckman(
     search = begin()
     while search.status == RUNNING:
         value = heckman_likelihood(data, penalised, work)
-        if not fix_rho and abs(work.theta[k - 1]) > _LARGEST_ATANH and value >= search.value:
+        if not fix_rho and abs(work.theta[k - 1]) > LARGEST_ATANH and value >= search.value:
             return Search(BOUNDARY, value, search.evaluations)
         search = advance(search, value, work, k - fix_rho, tolerance)
     return search

@@ -7,7 +7,8 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from fastmc_kernels.cache import KernelCache
+from fastmc_kernels.cache import use_cache
+from fastmc_kernels.linking import KernelCompiler
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
@@ -16,6 +17,7 @@ Flags = NDArray[np.bool_]
 Generator = np.random.Generator
 # In compiled code `int` leaves an unsigned number unsigned, and mixing the two kinds gives a float.
 signed = cast(Callable[[Any], int], np.int64)
+unsigned = cast(Callable[[Any], int], np.uint64)  # for an index only
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -31,9 +33,10 @@ def _compiler(*, allocates: bool, public: bool, inline: bool) -> Callable[[Funct
             forceinline=inline,
             no_cpython_wrapper=not public,
             no_cfunc_wrapper=True,
+            pipeline_class=KernelCompiler,
         )(function)
         if public:
-            dispatcher._cache = KernelCache(function)
+            use_cache(dispatcher)
 
         # Numba would compile a callee again for each constant that is passed to it.
         resolve = dispatcher.get_call_template

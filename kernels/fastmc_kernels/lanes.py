@@ -124,7 +124,9 @@ def _address(context: Any, builder: Any, kinds: Any, values: Any, vector: Any) -
 
 
 def _load(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    return builder.load(_address(context, builder, signature.args, arguments, _FLOATS), align=8)
+    stored = _INDICES if signature.args[0].dtype == types.uint32 else _FLOATS
+    value = builder.load(_address(context, builder, signature.args, arguments, stored), align=4)
+    return value if stored is _FLOATS else builder.sitofp(value, _FLOATS)
 
 
 def _store(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -135,10 +137,29 @@ def _store(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     return context.get_dummy_value()
 
 
-def _total(builder: Any, vector: Any) -> Any:
-    for distance in (4, 2, 1):
-        vector = builder.fadd(vector, _shuffle(builder, vector, [i ^ distance for i in range(WIDTH)]))
-    return builder.extract_element(vector, ir.IntType(32)(0))
+def _reduction(combine: Callable[..., Any]) -> Callable[..., Any]:
+    def emit(builder: Any, vector: Any) -> Any:
+        for distance in (4, 2, 1):
+            vector = combine(builder, vector, _shuffle(builder, vector, [i ^ distance for i in range(WIDTH)]))
+        return builder.extract_element(vector, ir.IntType(32)(0))
+
+    return _on_vectors(emit)
+
+
+def _totals(builder: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    """Four totals in half the operations: each step adds neighbours, and packs two vectors into one."""
+
+    def fold(first: Any, second: Any, distance: int) -> Any:
+        order = [i - distance + WIDTH if i & distance else i for i in range(WIDTH)]
+        halves = [
+            builder.shuffle_vector(first, second, ir.Constant(_INDICES, o))
+            for o in (order, [i + distance for i in order])
+        ]
+        return builder.fadd(*halves)
+
+    packed = fold(fold(a, b, 1), fold(c, d, 1), 2)
+    packed = fold(packed, packed, 4)
+    return cgutils.pack_array(builder, [builder.extract_element(packed, ir.IntType(32)(i)) for i in range(4)])
 
 
 def _count(builder: Any, mask: Any) -> Any:
@@ -168,7 +189,7 @@ def _on_bits(emit: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _extreme(symbol: str) -> Callable[..., Any]:
-    return _on_vectors(lambda builder, a, b: builder.select(builder.fcmp_ordered(symbol, a, b), a, b))
+    return lambda builder, a, b: builder.select(builder.fcmp_ordered(symbol, a, b), a, b)
 
 
 _SHIFT = ir.Constant(_BITS, [_MANTISSA_BITS] * WIDTH)
@@ -177,9 +198,11 @@ load = _primitive(_LANES, _load)  # load(array, *indices)
 store = _primitive(types.none, _store)  # store(array, *indices, lanes); truncates into a uint32 array
 splat = _primitive(_LANES, _on_vectors(lambda builder, a: a))
 where = _primitive(_LANES, _on_vectors(ir.IRBuilder.select))
-minimum = _primitive(_LANES, _extreme("<"))  # like maximum, the second operand if either is NaN
-maximum = _primitive(_LANES, _extreme(">"))
-total = _primitive(types.float64, _on_vectors(_total))
+minimum = _primitive(_LANES, _on_vectors(_extreme("<")))  # like maximum, the second operand if either is NaN
+maximum = _primitive(_LANES, _on_vectors(_extreme(">")))
+total = _primitive(types.float64, _reduction(ir.IRBuilder.fadd))
+highest = _primitive(types.float64, _reduction(_extreme(">")))
+totals = _primitive(types.UniTuple(types.float64, 4), _on_vectors(_totals))
 count = _primitive(types.int64, _on_vectors(_count))  # of the true lanes of a comparison
 polynomial = _primitive(_LANES, _polynomial)  # polynomial(x, coefficients), the constant first
 # positions(i) is i, i + 1, ..., i + 7.

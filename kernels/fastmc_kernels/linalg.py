@@ -6,8 +6,8 @@ Rows are taken four at a time; a short last group repeats the last row.
 
 import math
 
-from fastmc_kernels.jit import Floats, Indices, inlined, routine
-from fastmc_kernels.lanes import WIDTH, load, padded, positions, splat, store, total, where
+from fastmc_kernels.jit import Floats, Indices, inlined, routine, unsigned
+from fastmc_kernels.lanes import WIDTH, Lanes, load, padded, positions, splat, store, total, totals, where
 
 _CHUNK = 512  # cases that are multiplied out while their rows are in the cache
 _DEPENDENT = 1e-12  # a row that shrinks by this factor when the earlier ones are removed depends on them
@@ -89,46 +89,49 @@ def project(x: Floats, v: Floats, n: int, out: Floats) -> None:
             s1 += values * load(x, j1, i)
             s2 += values * load(x, j2, i)
             s3 += values * load(x, j3, i)
-        out[j], out[j1], out[j2], out[j3] = total(s0), total(s1), total(s2), total(s3)
+        out[j], out[j1], out[j2], out[j3] = totals(s0, s1, s2, s3)
 
 
 @routine
-def weighted_cross(a: Floats, b: Floats, weight: Floats, n: int, out: Floats, top: int, left: int) -> None:
-    """Write a diag(weight) b' into `out` at (top, left).
+def weighted_cross(
+    a: Floats, b: Floats, weight: Floats | None, n: int, out: Floats, top: int, left: int
+) -> None:
+    """Write a diag(weight) b' into `out` at (top, left). Without a weight, a and b are zero past n.
 
     With top == left, a and b must be the same, and only the upper triangle is sure to be written.
     """
-    rows, last = len(a), len(b) - 1
+    last_row, last_column = len(a) - 1, len(b) - 1
     for start in range(0, max(n, 1), _CHUNK):
         stop = min(start + _CHUNK, n)
-        for r in range(0, rows, 2):
-            r1 = min(r + 1, rows - 1)
-            for c in range(r if top == left else 0, last + 1, 4):
-                c1, c2, c3 = min(c + 1, last), min(c + 2, last), min(c + 3, last)
-                s0 = s1 = s2 = s3 = t0 = t1 = t2 = t3 = splat(0.0)
+        for r0 in range(0, len(a), 4):
+            r1, r2, r3 = min(r0 + 1, last_row), min(r0 + 2, last_row), min(r0 + 3, last_row)
+            block = (unsigned(top + r0), unsigned(top + r1), unsigned(top + r2), unsigned(top + r3))
+            for c0 in range(r0 if top == left else 0, len(b), 2):
+                c1 = min(c0 + 1, last_column)
+                s0, s1, s2, s3 = _sums_so_far(out, block, unsigned(left + c0), start)
+                t0, t1, t2, t3 = _sums_so_far(out, block, unsigned(left + c1), start)
                 for i in range(start, stop, WIDTH):
-                    w = load(weight, i)
-                    upper, lower = w * load(a, r, i), w * load(a, r1, i)
-                    b0, b1, b2, b3 = load(b, c, i), load(b, c1, i), load(b, c2, i), load(b, c3, i)
-                    s0, s1, s2, s3 = s0 + upper * b0, s1 + upper * b1, s2 + upper * b2, s3 + upper * b3
-                    t0, t1, t2, t3 = t0 + lower * b0, t1 + lower * b1, t2 + lower * b2, t3 + lower * b3
-                _add_strip(
-                    out[top + r], left + c, last - c, start, total(s0), total(s1), total(s2), total(s3)
-                )
-                if r1 > r:
-                    row = out[top + r1]
-                    _add_strip(row, left + c, last - c, start, total(t0), total(t1), total(t2), total(t3))
+                    b0, b1 = load(b, c0, i), load(b, c1, i)
+                    if weight is not None:
+                        b0, b1 = b0 * load(weight, i), b1 * load(weight, i)
+                    a0, a1, a2, a3 = load(a, r0, i), load(a, r1, i), load(a, r2, i), load(a, r3, i)
+                    s0, s1, s2, s3 = s0 + a0 * b0, s1 + a1 * b0, s2 + a2 * b0, s3 + a3 * b0
+                    t0, t1, t2, t3 = t0 + a0 * b1, t1 + a1 * b1, t2 + a2 * b1, t3 + a3 * b1
+                _keep_sums(out, block, unsigned(left + c0), totals(s0, s1, s2, s3))
+                _keep_sums(out, block, unsigned(left + c1), totals(t0, t1, t2, t3))
 
 
 @inlined
-def _add_strip(row: Floats, at: int, spare: int, keep: int, a: float, b: float, c: float, d: float) -> None:
-    row[at] = row[at] + a if keep else a
-    if spare > 0:
-        row[at + 1] = row[at + 1] + b if keep else b
-    if spare > 1:
-        row[at + 2] = row[at + 2] + c if keep else c
-    if spare > 2:
-        row[at + 3] = row[at + 3] + d if keep else d
+def _sums_so_far(out: Floats, rows: tuple[int, ...], column: int, start: int) -> tuple[Lanes, ...]:
+    a = b = c = d = 0.0
+    if start:
+        a, b, c, d = out[rows[0], column], out[rows[1], column], out[rows[2], column], out[rows[3], column]
+    return splat(a / WIDTH), splat(b / WIDTH), splat(c / WIDTH), splat(d / WIDTH)
+
+
+@inlined
+def _keep_sums(out: Floats, rows: tuple[int, ...], column: int, sums: tuple[float, ...]) -> None:
+    out[rows[0], column], out[rows[1], column], out[rows[2], column], out[rows[3], column] = sums
 
 
 @routine

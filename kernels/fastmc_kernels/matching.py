@@ -11,7 +11,7 @@ import numpy as np
 
 from fastmc_kernels.arguments import checked_kernel
 from fastmc_kernels.checks import MOST_ROWS, check_finite
-from fastmc_kernels.jit import Floats, Generator, Indices, Integers, inlined, routine, signed
+from fastmc_kernels.jit import Floats, Generator, Indices, Integers, inlined, routine, signed, unsigned
 from fastmc_kernels.lanes import WIDTH, count, load, zero_row
 from fastmc_kernels.sorting import (
     CASES,
@@ -100,18 +100,19 @@ def match_sorted(
     assign_buckets(targets, size, pool.curve[0], pool.curve[1], n, out)
     ties_prepared = False
     for i in range(size):
-        target, bucket = targets[i], signed(out[i])
-        low, high = max(signed(starts[bucket]) - k, 0), min(signed(starts[bucket + 1]), n - k)
+        target, bucket = targets[i], out[i]
+        low, high = max(signed(starts[bucket]) - k, 0), min(signed(starts[1:][bucket]), n - k)
         first = _nearest_window(keys, target, k, MARGIN + low, MARGIN + high)
         chosen = first - MARGIN + random_index(rng, k)
-        after = keys[first + k]
-        tied = (keys[first - 1] == keys[first]) | (after == keys[first + k - 1])
-        if tied | (after - target == target - keys[first]):
+        after = keys[unsigned(first + k)]
+        lowest = keys[unsigned(first)]
+        tied = (keys[unsigned(first - 1)] == lowest) | (after == keys[unsigned(first + k - 1)])
+        if tied | (after - target == target - lowest):
             if not ties_prepared:
                 _prepare_ties(rng, pool, n)
                 ties_prepared = True
             chosen = _break_tie(rng, pool, target, first - MARGIN, k, chosen)
-        out[i] = pool.numbers[CASES, chosen]
+        out[i] = pool.numbers[CASES, unsigned(chosen)]
 
 
 @checked_kernel()

@@ -21,8 +21,11 @@ RUNNING = -1
 # that meets one is still taken, so the result is much closer than that.
 REPORTED = 1e-14
 FINAL_DRAW = 1e-4
-INTERMEDIATE_DRAW = 1.0
+INTERMEDIATE_DRAW = 10.0
 
+# What a step leaves undone grows with its length in both standard errors and standardised units, so
+# the looser tolerances suffice in large samples only.
+_NEARLY_QUADRATIC = 0.25
 _FLAT = 1e-22
 _MOST_EVALUATIONS = 500
 
@@ -80,20 +83,22 @@ def advance(search: Search, value: float, work: Workspace, k: int, tolerance: fl
     copy(work.gradient, step, k)
     decrement = solve_lower(work.factor, k, step)
     solve_upper(work.factor, k, step)
-    longest = largest = 0.0
+    longest = largest = length = 0.0
     for j in range(k):
+        length += step[j] * step[j]
         longest, largest = max(longest, abs(step[j])), max(largest, abs(theta[j]))
     shrink = min(1.0, (2.0 + largest) / longest)
     for j in range(k):
         step[j] *= shrink
         theta[j] += step[j]
 
-    if ridge == 0.0 and shrink == 1.0 and decrement < tolerance and longest * longest < 1e4 * tolerance:
+    settled = decrement < tolerance and longest * longest < 1e4 * tolerance
+    if settled and decrement * length < _NEARLY_QUADRATIC and ridge == 0.0 and shrink == 1.0:
         return Search(OK, value, evaluations)
     return Search(SEPARATED if decrement < (REPORTED if ridge else _FLAT) else RUNNING, value, evaluations)
 
 
-@routine
+@inlined
 def draw_parameters(rng: Generator, work: Workspace, k: int, sd: float) -> None:
     """Put a draw from N(theta, sd^2 information^-1) in `work.step`."""
     draw = work.step

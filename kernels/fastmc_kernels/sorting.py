@@ -13,6 +13,7 @@ import numpy as np
 from fastmc_kernels.jit import Floats, Indices, inlined, routine, setup, signed
 from fastmc_kernels.lanes import (
     WIDTH,
+    highest,
     load,
     maximum,
     minimum,
@@ -76,19 +77,21 @@ def _deal(
 ) -> int:
     """A counting sort by slot. Bucket b begins at starts[b]; returns the size of the largest."""
     size = len(cases)
-    for b in range(size + 1):
-        starts[b] = 0
+    for b in range(0, size + WIDTH, WIDTH):
+        store(starts, b, 0.0)
     for i in range(size):
         starts[slots[i]] += 1
-    end = largest = np.uint32(0)
+    largest = splat(0.0)
+    for b in range(0, size, WIDTH):
+        largest = maximum(largest, load(starts, b))
+    end = 0
     for b in range(size + 1):
-        largest = max(largest, starts[b])
-        starts[b] = end = np.uint32(end + starts[b])
+        starts[b] = end = end + starts[b]
     for i in range(size):
         slot = slots[i]
         starts[slot] = place = np.uint32(starts[slot] - 1)
         dealt[place], moved[place] = keys[i], cases[i]
-    return signed(largest)
+    return int(highest(largest))
 
 
 @inlined
@@ -145,5 +148,6 @@ def sort_donors(keys: Floats, cases: Indices, pool: Pool) -> bool:
             behind = where(load(pool.keys, DEALT, MARGIN + i - distance) > key, behind + 1.0, behind)
         store(slots, i, ahead - behind)
     for i in range(n):
-        ordered[slots[i]], numbers[CASES, slots[i]] = dealt[i], numbers[DEALT_CASES, i]
+        place = slots[i]
+        ordered[place], numbers[CASES, place] = dealt[i], numbers[DEALT_CASES, i]
     return True

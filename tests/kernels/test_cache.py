@@ -19,7 +19,7 @@ SCRIPT = "from fastmc_kernels import caller; print(caller(1), 'hit' if caller.st
 def package(tmp_path):
     package = tmp_path / "fastmc_kernels"
     package.mkdir()
-    for name in ("jit.py", "cache.py"):
+    for name in ("jit.py", "cache.py", "linking.py"):
         shutil.copy(Path(fastmc_kernels.__file__).with_name(name), package)
     (package / "callee.py").write_text(CALLEE.format(1))
     (package / "__init__.py").write_text(CALLER)
@@ -33,35 +33,35 @@ def run(package, processes=1):
         subprocess.Popen(command, cwd=package.parent, env=environment, stdout=subprocess.PIPE, text=True)
         for _ in range(processes)
     ]
-    return {process.communicate()[0].strip() for process in started}
+    return sorted(process.communicate()[0].strip() for process in started)
 
 
 def entries(package):
-    return list(package.parent.glob("cache/*/*"))
+    return list(package.parent.glob("cache/*/fastmc*"))
 
 
 def test_editing_a_callee_changes_its_caller(package):
-    assert [run(package), run(package)] == [{"4 miss"}, {"4 hit"}]
+    assert [run(package), run(package)] == [["4 miss"], ["4 hit"]]
     (package / "callee.py").write_text(CALLEE.format(2))
-    assert run(package) == {"6 miss"}
+    assert run(package) == ["6 miss"]
 
 
-def test_processes_may_start_cold_together(package):
-    assert run(package, processes=4) <= {"4 miss", "4 hit"}
+def test_of_processes_that_start_cold_together_one_compiles(package):
+    assert run(package, processes=4) == ["4 hit"] * 3 + ["4 miss"]
     assert len(entries(package)) == 1
-    assert run(package) == {"4 hit"}
+    assert run(package) == ["4 hit"]
 
 
 def test_a_read_only_install_is_left_alone(package):
     before = set(package.iterdir())
     package.chmod(0o555)
-    assert [run(package), run(package)] == [{"4 miss"}, {"4 hit"}]
+    assert [run(package), run(package)] == [["4 miss"], ["4 hit"]]
     assert set(package.iterdir()) == before
 
 
 def test_runs_uncached_where_nothing_can_be_written(package):
     (package.parent / "cache").write_text("a file in the way stops even the superuser")
-    assert run(package) == {"4 miss"}
+    assert run(package) == ["4 miss"]
 
 
 def test_a_truncated_entry_is_replaced(package):
@@ -69,5 +69,5 @@ def test_a_truncated_entry_is_replaced(package):
     (entry,) = entries(package)
     for size in (entry.stat().st_size // 2, 0):
         os.truncate(entry, size)
-        assert run(package) == {"4 miss"}
-    assert run(package) == {"4 hit"}
+        assert run(package) == ["4 miss"]
+    assert run(package) == ["4 hit"]

@@ -6,7 +6,8 @@ import sys
 
 import numpy as np
 import pytest
-from numba import njit, prange
+from numba import njit, prange, typeof
+from numba.core.caching import NullCache
 from numba.extending import is_jitted
 from numba.typed import List
 from numpy.testing import assert_allclose, assert_array_equal
@@ -147,11 +148,14 @@ def test_import_loads_no_heavy_package():
 
 
 def test_hot_loops_are_vector_code():
-    from fastmc_kernels import binary, heckman, linalg
+    from fastmc_kernels import binary, heckman, jit, linalg
 
     packed = re.compile(r"\bv?(mul|fn?madd\d+)pd\b|\bfm(ul|la)(\.2d|\s+v\d+\.2d)")  # x86-64, then ARM
-    # Code loaded from the cache has no assembly to show, so fresh copies of the callers are compiled.
-    njit(kernels.fit_regression.py_func)(X, Y, kernels.LOGIT)
-    njit(kernels.fit_heckman.py_func)(X, Z, Y, SEEN, True)
+    # A routine becomes machine code only inside a kernel, so each is compiled as one, for its callers' types.
+    njit(kernels.fit_regression.py_func).get_call_template(tuple(map(typeof, (X, Y, 1))), {})
+    njit(kernels.fit_heckman.py_func).get_call_template(tuple(map(typeof, (X, Z, Y, SEEN, True))), {})
     for loop in (linalg.predict, linalg.weighted_cross, binary._logit_terms, heckman._binary_terms):
-        assert len(packed.findall(loop.inspect_asm(loop.signatures[0]))) >= 4
+        alone = jit.kernel(loop.py_func)
+        alone._cache = NullCache()  # cached code has no assembly to show
+        alone.compile(loop.signatures[0])
+        assert len(packed.findall(alone.inspect_asm(alone.signatures[0]))) >= 4

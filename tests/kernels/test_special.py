@@ -7,7 +7,7 @@ from numba import njit
 from numpy.testing import assert_allclose
 from scipy import special, stats
 
-from fastmc_kernels.bivariate import RULE_SHAPE, bivariate_cdf, prepare_rule
+from fastmc_kernels.bivariate import RULE_SHAPE, bivariate_cdf, prepare_rule, refined
 from fastmc_kernels.lanes import WIDTH, load, store
 from fastmc_kernels.special import exp, expit, log, log_normal_cdf, normal
 from tests.reference import bivariate
@@ -35,7 +35,8 @@ def phi2(h, k, sign, r):
     nodes = prepare_rule(r, rule)
     for i in range(0, len(h), WIDTH):
         a, b = load(h, i), load(k, i)
-        store(out, i, bivariate_cdf(a, b, normal(a)[0] * normal(b)[0], load(sign, i), r, rule, nodes, spill))
+        cdf = bivariate_cdf(a, b, normal(a)[0] * normal(b)[0], load(sign, i), r, rule, nodes)
+        store(out, i, refined(cdf, cdf, a, b, load(sign, i) * r, spill))
     return out
 
 
@@ -74,7 +75,9 @@ def test_log_normal_cdf():
     assert_allclose(ours["mills"], np.sqrt(2 / np.pi) / special.erfcx(-x / np.sqrt(2)), rtol=5e-13)
 
 
-@pytest.mark.parametrize("r", [0, 0.03, 0.17, -0.32, 0.53, 0.67, 0.7, -0.7001, 0.9, 0.99, -0.9999, 1 - 1e-7])
+@pytest.mark.parametrize(
+    "r", [0, 0.03, 0.17, -0.32, 0.53, 0.67, 0.7, -0.7001, 0.8, 0.9, 0.95, -0.9501, 0.99, -0.9999, 1 - 1e-7]
+)
 def test_bivariate_cdf(r):
     rng = np.random.default_rng(1)
     h, k = rng.normal(size=(2, 800)) * np.repeat([1, 3, 10, 4], 200)

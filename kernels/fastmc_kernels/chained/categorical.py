@@ -2,15 +2,15 @@
 
 from fastmc_kernels.binary import LOGIT, binary_likelihood
 from fastmc_kernels.chained.chain import Chain, cases_of, gather_rows
-from fastmc_kernels.jit import Floats, Generator, routine
+from fastmc_kernels.jit import Floats, Generator, inlined, routine
 from fastmc_kernels.lanes import WIDTH, load, maximum, padded, splat, store, total
 from fastmc_kernels.linalg import copy, fill, gather, predict, project, weighted_cross
-from fastmc_kernels.newton import RUNNING, Workspace, advance, begin, draw_parameters
+from fastmc_kernels.newton import FINAL_DRAW, RUNNING, Workspace, advance, begin, draw_parameters
 from fastmc_kernels.special import exp, log
 from fastmc_kernels.status import NOT_CONVERGED, OK
 
 
-@routine
+@inlined
 def _add_pseudo_cases(chain: Chain, j: int) -> int:
     """Append White, Daniel and Royston's (2010) guard against perfect prediction; returns the cases.
 
@@ -84,7 +84,7 @@ def multinomial_likelihood(x: Floats, y: Floats, weight: Floats, n: int, work: W
     return total(value)
 
 
-@routine
+@inlined
 def fit_categorical(chain: Chain, j: int, tolerance: float) -> int:
     """Leaves the missing cases' design in `chain.gathered`."""
     column, work, gathered = chain.columns[j], chain.work, chain.gathered
@@ -97,7 +97,8 @@ def fit_categorical(chain: Chain, j: int, tolerance: float) -> int:
             y[level, i] = y[0, i] == level + 1
     n = _add_pseudo_cases(chain, j)
     for attempt in range(1 + column.warm):
-        if attempt or not column.warm:
+        cold = attempt > 0 or not column.warm
+        if cold:
             fill(chain.starts[j], 0, k * classes, 0.0)
         copy(chain.starts[j], work.theta, k * classes)
         search = begin()
@@ -106,7 +107,7 @@ def fit_categorical(chain: Chain, j: int, tolerance: float) -> int:
                 value = binary_likelihood(LOGIT, x, y[0], weight, n, work)
             else:
                 value = multinomial_likelihood(x, y, weight, n, work)
-            search = advance(search, value, work, k * classes, tolerance)
+            search = advance(search, value, work, k * classes, FINAL_DRAW if cold else tolerance)
         if search.status == OK:
             copy(work.theta, chain.starts[j], k * classes)
             column.warm = 1
@@ -115,7 +116,7 @@ def fit_categorical(chain: Chain, j: int, tolerance: float) -> int:
     return NOT_CONVERGED
 
 
-@routine
+@inlined
 def draw_categorical(rng: Generator, chain: Chain, j: int) -> int:
     column, rows = chain.columns[j], chain.work.rows
     k, classes, cells = column.predictors, column.width, chain.cells[column.cell :]

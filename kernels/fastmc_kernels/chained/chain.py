@@ -204,7 +204,7 @@ def _staggered(n: int) -> int:
     return padded(n) | WIDTH
 
 
-@routine
+@inlined
 def install(chain: Chain, j: int) -> None:
     """Put column j's imputations into the design."""
     column, cases = chain.columns[j], cases_of(chain, j)[1]
@@ -216,7 +216,7 @@ def install(chain: Chain, j: int) -> None:
             out[cases[i]] = ((cells[i] == level + 1 if column.levels > 2 else cells[i]) - centre) * shrink
 
 
-@routine
+@inlined
 def refresh_gram(chain: Chain, j: int) -> None:
     column, n = chain.columns[j], chain.values.shape[1]
     for r in range(column.row, column.row + column.width):

@@ -4,8 +4,17 @@ import math
 
 from fastmc_kernels.chained.chain import Chain, cases_of, gather_rows
 from fastmc_kernels.chained.plan import NORM, PMM, REGRESSION
-from fastmc_kernels.jit import Generator, routine
-from fastmc_kernels.linalg import cholesky, fill, gather, predict, solve_lower, solve_upper, weighted_cross
+from fastmc_kernels.jit import Generator, inlined
+from fastmc_kernels.linalg import (
+    cholesky,
+    fill,
+    gather,
+    predict,
+    project,
+    solve_lower,
+    solve_upper,
+    weighted_cross,
+)
 from fastmc_kernels.matching import match_sorted
 from fastmc_kernels.newton import draw_parameters
 from fastmc_kernels.sorting import sort_donors
@@ -14,7 +23,7 @@ from fastmc_kernels.status import OK, SINGULAR
 _DEPENDENT = 1e-12  # of a standardised row's sum of squares
 
 
-@routine
+@inlined
 def factor_predictors(chain: Chain, j: int) -> int:
     """Factor the Gram matrix of j's predictors in `work.information`; note those that drop out."""
     work, k = chain.work, chain.columns[j].predictors
@@ -26,7 +35,7 @@ def factor_predictors(chain: Chain, j: int) -> int:
     return rank
 
 
-@routine
+@inlined
 def _observed_gram(chain: Chain, j: int) -> None:
     """The Gram matrix of the predictors and the target over the observed cases.
 
@@ -37,7 +46,7 @@ def _observed_gram(chain: Chain, j: int) -> None:
     gathered, from_missing = chain.gathered[: len(rows)], column.missing <= column.observed
     cases = cases_of(chain, j)[1] if from_missing else cases_of(chain, j)[0]
     gather_rows(chain.design, rows, cases, gathered)
-    weighted_cross(gathered, gathered, gathered[0], len(cases), information, 0, 0)
+    weighted_cross(gathered, gathered, None, len(cases), information, 0, 0)
     if from_missing:
         for a in range(len(rows)):
             for b in range(a, len(rows)):
@@ -46,7 +55,7 @@ def _observed_gram(chain: Chain, j: int) -> None:
         gather_rows(chain.design, rows, cases_of(chain, j)[1], gathered)
 
 
-@routine
+@inlined
 def fit_linear(chain: Chain, j: int) -> int:
     """Least squares on the observed cases. Leaves the missing cases' design in `chain.gathered`."""
     column, work = chain.columns[j], chain.work
@@ -75,7 +84,7 @@ def fit_linear(chain: Chain, j: int) -> int:
     return OK if sort_donors(work.rows[1], cases_of(chain, j)[0], chain.pool) else SINGULAR
 
 
-@routine
+@inlined
 def draw_linear(rng: Generator, chain: Chain, j: int) -> int:
     column, work = chain.columns[j], chain.work
     row, k, size = chain.rows[column.row], column.predictors, column.missing
@@ -97,3 +106,19 @@ def draw_linear(rng: Generator, chain: Chain, j: int) -> int:
             noise = sigma * rng.standard_normal() if column.imputer == NORM else 0.0
             cells[i] = row.centre + row.sd * (means[i] + noise) + column.delta
     return OK
+
+
+@inlined
+def update_gram(chain: Chain, j: int) -> bool:
+    """Bring the Gram matrix up to date from the missing cases alone, if j's fit has seen every design row."""
+    column, work = chain.columns[j], chain.work
+    k, rows = column.predictors, chain.models[j, 0]
+    if column.imputer > REGRESSION or k + 1 < len(chain.design):
+        return False
+    gather(chain.design[column.row], cases_of(chain, j)[1], chain.gathered[k])
+    project(chain.gathered[: k + 1], chain.gathered[k], column.missing, work.gradient)
+    for t in range(k + 1):
+        chain.gram[rows[t], column.row] = chain.gram[column.row, rows[t]] = (
+            work.information[t, k] + work.gradient[t]
+        )
+    return True

@@ -2,18 +2,20 @@
 
 import math
 
+from fastmc_kernels.bivariate import bivariate_cdf, prepare_rule, refined
 from fastmc_kernels.chained.chain import Chain, cases_of, gather_rows
 from fastmc_kernels.chained.linear import factor_predictors
-from fastmc_kernels.heckman import Selected, maximise_heckman, parameter_count
-from fastmc_kernels.jit import Generator, routine
-from fastmc_kernels.lanes import padded
+from fastmc_kernels.heckman import LARGEST_ATANH, Selected, maximise_heckman, parameter_count, tanh_and_cosh
+from fastmc_kernels.jit import Floats, Generator, inlined, routine
+from fastmc_kernels.lanes import WIDTH, load, padded, splat, store
 from fastmc_kernels.linalg import copy, fill, gather, predict, weighted_cross
-from fastmc_kernels.newton import INTERMEDIATE_DRAW, draw_parameters
+from fastmc_kernels.newton import FINAL_DRAW, INTERMEDIATE_DRAW, draw_parameters
+from fastmc_kernels.special import normal
 from fastmc_kernels.status import NOT_CONVERGED, OK, TOO_FEW_ROWS
 from fastmc_kernels.truncated import fill_truncated
 
 
-@routine
+@inlined
 def fit_selection(chain: Chain, j: int, tolerance: float) -> int:
     """The penalised mode. Leaves the missing cases' two designs in `chain.gathered`."""
     column, work, gathered = chain.columns[j], chain.work, chain.gathered
@@ -29,7 +31,7 @@ def fit_selection(chain: Chain, j: int, tolerance: float) -> int:
     kept = gathered[kx + kz + 1]
     fill(kept, 0, kx, 1.0)
     if not binary:  # its coefficients have no prior to settle dependent predictors
-        weighted_cross(x, x, x[0], len(observed), work.information, 0, 0)
+        weighted_cross(x, x, None, len(observed), work.information, 0, 0)
         if factor_predictors(chain, j) + 2 > len(observed):
             return TOO_FEW_ROWS
         for t in range(kx):
@@ -43,7 +45,7 @@ def fit_selection(chain: Chain, j: int, tolerance: float) -> int:
     if not (column.warm and maximise_heckman(data, True, False, work, tolerance).status == OK):
         fill(work.theta, 0, k, 0.0)
         maximise_heckman(data, True, True, work, INTERMEDIATE_DRAW)
-        if maximise_heckman(data, True, False, work, tolerance).status != OK:
+        if maximise_heckman(data, True, False, work, FINAL_DRAW).status != OK:
             return NOT_CONVERGED
     copy(work.theta, chain.starts[j], k)
     column.warm = 1
@@ -56,22 +58,38 @@ def fit_selection(chain: Chain, j: int, tolerance: float) -> int:
 
 
 @routine
+def _draw_binary(rng: Generator, rho: float, n: int, rows: Floats, rule: Floats, cells: Floats) -> None:
+    """P(y = 1 | not selected) = Phi2(x'b, -z'g; -rho) / Phi(-z'g), from x'b and z'g in rows 0 and 1."""
+    nodes = prepare_rule(rho, rule)
+    for i in range(0, n, WIDTH):
+        a, b = load(rows, 0, i), -load(rows, 1, i)
+        unselected = normal(b)[0]
+        both = bivariate_cdf(a, b, normal(a)[0] * unselected, splat(-1.0), rho, rule, nodes)
+        store(rows, 0, i, refined(both, unselected, a, b, splat(-rho), rows[2:]) / unselected)
+    for i in range(n):
+        cells[i] = rng.random() < rows[0, i]
+
+
+@inlined
 def draw_selection(rng: Generator, chain: Chain, j: int) -> int:
-    """Draw u given that the case was not selected, then the outcome's error given u."""
-    column, rows = chain.columns[j], chain.work.rows
+    column, rows, theta = chain.columns[j], chain.work.rows, chain.work.step
     kx, kz, binary = column.predictors, column.selectors, column.levels == 2
     row, cells, k = chain.rows[column.row], chain.cells[column.cell :], kx + kz + (1 if binary else 2)
     draw_parameters(rng, chain.work, k, 1.0)
-    theta = chain.work.step
-    sigma = 1.0 if binary else math.exp(theta[k - 2])
-    shared, own = sigma * math.tanh(theta[k - 1]), sigma / math.cosh(theta[k - 1])
+    theta[0] += column.delta if binary else 0.0
+    rho = tanh_and_cosh(min(max(theta[k - 1], -LARGEST_ATANH), LARGEST_ATANH))[0]
     predict(chain.gathered[:kx], theta, column.missing, rows[0])
     predict(chain.gathered[kx : kx + kz], theta[kx:], column.missing, rows[1])
-    u = rows[2][:1]
+    if binary:
+        _draw_binary(rng, rho, column.missing, rows, chain.rule, cells)
+        return OK
+
+    # u given that the case was not selected, then the outcome's error given u.
+    sigma, u = math.exp(theta[k - 2]), rows[2][:1]
     for i in range(column.missing):
         if not abs(rows[0, i]) + abs(rows[1, i]) + sigma < 1e100:
             return NOT_CONVERGED
         fill_truncated(rng, 0.0, 1.0, -math.inf, -rows[1, i], u)
-        latent = rows[0, i] + shared * u[0] + own * rng.standard_normal()
-        cells[i] = latent + column.delta > 0.0 if binary else row.centre + row.sd * latent + column.delta
+        error = rho * u[0] + math.sqrt(1.0 - rho * rho) * rng.standard_normal()
+        cells[i] = row.centre + row.sd * (rows[0, i] + sigma * error) + column.delta
     return OK

@@ -7,7 +7,7 @@ import numpy as np
 from fastmc_kernels.arguments import checked_kernel
 from fastmc_kernels.chained.categorical import draw_categorical, fit_categorical
 from fastmc_kernels.chained.chain import Chain, build_chain, cases_of, install, refresh_gram
-from fastmc_kernels.chained.linear import draw_linear, fit_linear
+from fastmc_kernels.chained.linear import draw_linear, fit_linear, update_gram
 from fastmc_kernels.chained.plan import HECKMAN, REGRESSION, Plan
 from fastmc_kernels.chained.selection import draw_selection, fit_selection
 from fastmc_kernels.jit import Flags, Floats, Generator, inlined, routine
@@ -38,14 +38,14 @@ def _start(rng: Generator, chain: Chain) -> tuple[int, int]:
             chain.cells[i] = chain.values[j, cases[random_index(rng, len(cases))]]
         install(chain, j)
     design = chain.design
-    weighted_cross(design, design, design[0], chain.values.shape[1], chain.gram, 0, 0)
+    weighted_cross(design, design, None, chain.values.shape[1], chain.gram, 0, 0)
     for a in range(len(design)):
         for b in range(a):
             chain.gram[a, b] = chain.gram[b, a]
     return OK, -1
 
 
-@routine
+@inlined
 def _visit(rng: Generator, chain: Chain, j: int, refit: bool, tolerance: float) -> int:
     """Draw new cells for column j, from a new fit or from the last one."""
     imputer = chain.columns[j].imputer
@@ -59,15 +59,21 @@ def _visit(rng: Generator, chain: Chain, j: int, refit: bool, tolerance: float) 
     return draw_categorical(rng, chain, j) if status == OK else status
 
 
-@inlined
-def _sweep(rng: Generator, chain: Chain, tolerance: float) -> tuple[int, int]:
+@routine
+def _sweep(rng: Generator, chain: Chain, refit: bool, alone: bool, tolerance: float) -> tuple[int, int]:
+    """Returns a status and the column at fault. A column that is `alone` incomplete is nobody's predictor.
+
+    Whatever takes the chain is inlined here, because passing it on costs as much as a small fit.
+    """
     for j in range(len(chain.columns)):
         if chain.columns[j].missing:
-            status = _visit(rng, chain, j, True, tolerance)
+            status = _visit(rng, chain, j, refit, tolerance)
             if status != OK:
                 return status, j
-            install(chain, j)
-            refresh_gram(chain, j)
+            if not alone:
+                install(chain, j)
+                if not update_gram(chain, j):
+                    refresh_gram(chain, j)
     return OK, -1
 
 
@@ -88,19 +94,17 @@ def run_chains(
 
     `trace` (m, iterations, p or 0, 2) takes the mean and SD of each column's cells after each sweep.
     """
-    incomplete, only = 0, 0
+    incomplete = 0
     for j in range(len(chain.columns)):
-        if chain.columns[j].missing:
-            incomplete, only = incomplete + 1, j
+        incomplete += chain.columns[j].missing > 0
+    alone = incomplete <= 1  # then nothing that its model rests on ever changes
     for i in range(len(cells)):
-        status, column = _start(rng, chain) if i == 0 or incomplete > 1 else (OK, -1)
-        if status == OK and incomplete == 1:  # nothing that its model rests on ever changes
-            status, column = _visit(rng, chain, only, i == 0, FINAL_DRAW), only
+        refit = i == 0 or not alone
+        status, column = _start(rng, chain) if refit else (OK, -1)
         for iteration in range(iterations):
-            if status == OK and incomplete > 1:
-                status, column = _sweep(
-                    rng, chain, FINAL_DRAW if iteration == iterations - 1 else INTERMEDIATE_DRAW
-                )
+            if status == OK and not (alone and iteration):
+                tolerance = FINAL_DRAW if alone or iteration == iterations - 1 else INTERMEDIATE_DRAW
+                status, column = _sweep(rng, chain, refit, alone, tolerance)
             if trace.shape[2]:
                 _record(chain, trace[i, iteration])
         if status != OK:
@@ -133,7 +137,7 @@ def sweep(rng: Generator, chain: Chain) -> int:
     """Refit and redraw each incomplete column of a started chain once; returns a status."""
     if chain.gram[0, 0] == 0.0:
         raise ValueError("the chain has not been started: start_chain must succeed first")
-    return _sweep(rng, chain, FINAL_DRAW)[0]
+    return _sweep(rng, chain, True, False, FINAL_DRAW)[0]
 
 
 @checked_kernel(*_CHAIN_MATRICES)
