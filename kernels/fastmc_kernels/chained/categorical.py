@@ -1,7 +1,7 @@
 """The imputers on a logit model: LOGREG and its multinomial form, POLYREG."""
 
 from fastmc_kernels.binary import LOGIT, binary_likelihood
-from fastmc_kernels.chained.chain import Chain, cases_of, gather_rows
+from fastmc_kernels.chained.chain import Chain, cases_of, gather_rows, remember_fit
 from fastmc_kernels.jit import Floats, Generator, inlined, routine
 from fastmc_kernels.lanes import WIDTH, load, maximum, padded, splat, store, total
 from fastmc_kernels.linalg import copy, fill, gather, predict, project, weighted_cross
@@ -85,7 +85,7 @@ def multinomial_likelihood(x: Floats, y: Floats, weight: Floats, n: int, work: W
 
 
 @inlined
-def fit_categorical(chain: Chain, j: int, tolerance: float) -> int:
+def fit_categorical(chain: Chain, j: int, stage: int, tolerance: float) -> int:
     """Leaves the missing cases' design in `chain.gathered`."""
     column, work, gathered = chain.columns[j], chain.work, chain.gathered
     k, classes, rows = column.predictors, column.width, chain.models[j, 0][: column.predictors]
@@ -98,9 +98,9 @@ def fit_categorical(chain: Chain, j: int, tolerance: float) -> int:
     n = _add_pseudo_cases(chain, j)
     for attempt in range(1 + column.warm):
         cold = attempt > 0 or not column.warm
+        copy(chain.starts[2 * j + stage], work.theta, k * classes)
         if cold:
-            fill(chain.starts[j], 0, k * classes, 0.0)
-        copy(chain.starts[j], work.theta, k * classes)
+            fill(work.theta, 0, k * classes, 0.0)
         search = begin()
         while search.status == RUNNING:
             if classes == 1:
@@ -109,8 +109,7 @@ def fit_categorical(chain: Chain, j: int, tolerance: float) -> int:
                 value = multinomial_likelihood(x, y, weight, n, work)
             search = advance(search, value, work, k * classes, FINAL_DRAW if cold else tolerance)
         if search.status == OK:
-            copy(work.theta, chain.starts[j], k * classes)
-            column.warm = 1
+            remember_fit(chain, j, stage, k * classes)
             gather_rows(chain.design, rows, cases_of(chain, j)[1], x)
             return OK
     return NOT_CONVERGED

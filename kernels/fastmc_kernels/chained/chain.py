@@ -39,6 +39,10 @@ _COLUMN = np.dtype(
 _ROW = np.dtype([("column", "i8"), ("two_valued", "i8"), ("centre", "f8"), ("sd", "f8"), ("shrink", "f8")])
 
 
+# A first sweep sees the random start, so its fits lie apart from the later ones.
+FIRST_SWEEP, LATER_SWEEP = range(2)
+
+
 class Chain(NamedTuple):
     cells: Floats  # the current imputations: column by column, in the order of the rows
     adjusted: Flags  # [j, c]: (part of) c was dropped from j's model; [j, j]: j's model took a ridge
@@ -49,7 +53,7 @@ class Chain(NamedTuple):
     models: Integers  # [j, 0] and [j, 1]: the design rows of j's predictors and selectors
     design: Floats
     gram: Floats  # design times its transpose
-    starts: Floats  # the last coefficients of each column
+    starts: Floats  # row 2j + stage: where the next fit of column j starts
     gathered: Floats
     rule: Floats
     matched: Indices
@@ -186,7 +190,7 @@ def build_chain(values: Floats, observed: Flags, plan: Plan) -> Chain:
         models,
         zero_rows(height, n),
         zero_rows(height, height),
-        zero_rows(p, max(parameters, height)),
+        zero_rows(2 * p, max(parameters, height)),
         zero_rows(gathered_rows, _staggered(gathered_cases)),
         np.zeros(RULE_SHAPE),
         np.zeros(padded(n), np.uint32),
@@ -202,6 +206,16 @@ def build_chain(values: Floats, observed: Flags, plan: Plan) -> Chain:
 def _staggered(n: int) -> int:
     """An odd number of packs, so that the rows of a matrix do not compete for the same cache sets."""
     return padded(n) | WIDTH
+
+
+@inlined
+def remember_fit(chain: Chain, j: int, stage: int, k: int) -> None:
+    """Fits scatter about a centre, so their running mean is a nearer start than the last one."""
+    column, theta = chain.columns[j], chain.work.theta
+    for row in range(2 * j + stage, 2 * j + (stage + 1 if column.warm else 2)):
+        for t in range(k):
+            chain.starts[row, t] += (theta[t] - chain.starts[row, t]) * (0.3 if column.warm else 1.0)
+    column.warm = 1
 
 
 @inlined

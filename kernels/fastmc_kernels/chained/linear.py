@@ -75,7 +75,7 @@ def fit_linear(chain: Chain, j: int) -> int:
     if column.imputer != PMM:
         return OK if math.isfinite(column.squares) else SINGULAR
 
-    slopes = chain.starts[j]
+    slopes = chain.starts[2 * j]
     fill(slopes, 0, len(chain.design), 0.0)
     for t in range(k):
         slopes[chain.models[j, 0, t]] = work.theta[t]

@@ -3,7 +3,7 @@
 import math
 
 from fastmc_kernels.bivariate import bivariate_cdf, prepare_rule, refined
-from fastmc_kernels.chained.chain import Chain, cases_of, gather_rows
+from fastmc_kernels.chained.chain import Chain, cases_of, gather_rows, remember_fit
 from fastmc_kernels.chained.linear import factor_predictors
 from fastmc_kernels.heckman import LARGEST_ATANH, Selected, maximise_heckman, parameter_count, tanh_and_cosh
 from fastmc_kernels.jit import Floats, Generator, inlined, routine
@@ -16,7 +16,7 @@ from fastmc_kernels.truncated import fill_truncated
 
 
 @inlined
-def fit_selection(chain: Chain, j: int, tolerance: float) -> int:
+def fit_selection(chain: Chain, j: int, stage: int, tolerance: float) -> int:
     """The penalised mode. Leaves the missing cases' two designs in `chain.gathered`."""
     column, work, gathered = chain.columns[j], chain.work, chain.gathered
     kx, kz, binary = column.predictors, column.selectors, column.levels == 2
@@ -41,14 +41,13 @@ def fit_selection(chain: Chain, j: int, tolerance: float) -> int:
 
     data = Selected(x, z, y, z[0], len(observed), len(missing), binary, chain.rule)
     k = parameter_count(data)
-    copy(chain.starts[j], work.theta, k)
+    copy(chain.starts[2 * j + stage], work.theta, k)
     if not (column.warm and maximise_heckman(data, True, False, work, tolerance).status == OK):
         fill(work.theta, 0, k, 0.0)
         maximise_heckman(data, True, True, work, INTERMEDIATE_DRAW)
         if maximise_heckman(data, True, False, work, FINAL_DRAW).status != OK:
             return NOT_CONVERGED
-    copy(work.theta, chain.starts[j], k)
-    column.warm = 1
+    remember_fit(chain, j, stage, k)
     gather_rows(chain.design, x_rows, missing, x)
     gather_rows(chain.design, z_rows, missing, z)
     for t in range(kx):

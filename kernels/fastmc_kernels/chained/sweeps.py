@@ -6,7 +6,15 @@ import numpy as np
 
 from fastmc_kernels.arguments import checked_kernel
 from fastmc_kernels.chained.categorical import draw_categorical, fit_categorical
-from fastmc_kernels.chained.chain import Chain, build_chain, cases_of, install, refresh_gram
+from fastmc_kernels.chained.chain import (
+    FIRST_SWEEP,
+    LATER_SWEEP,
+    Chain,
+    build_chain,
+    cases_of,
+    install,
+    refresh_gram,
+)
 from fastmc_kernels.chained.linear import draw_linear, fit_linear, update_gram
 from fastmc_kernels.chained.plan import HECKMAN, REGRESSION, Plan
 from fastmc_kernels.chained.selection import draw_selection, fit_selection
@@ -46,28 +54,30 @@ def _start(rng: Generator, chain: Chain) -> tuple[int, int]:
 
 
 @inlined
-def _visit(rng: Generator, chain: Chain, j: int, refit: bool, tolerance: float) -> int:
+def _visit(rng: Generator, chain: Chain, j: int, refit: bool, stage: int, tolerance: float) -> int:
     """Draw new cells for column j, from a new fit or from the last one."""
     imputer = chain.columns[j].imputer
     if imputer <= REGRESSION:
         status = fit_linear(chain, j) if refit else OK
         return draw_linear(rng, chain, j) if status == OK else status
     if imputer == HECKMAN:
-        status = fit_selection(chain, j, tolerance) if refit else OK
+        status = fit_selection(chain, j, stage, tolerance) if refit else OK
         return draw_selection(rng, chain, j) if status == OK else status
-    status = fit_categorical(chain, j, tolerance) if refit else OK
+    status = fit_categorical(chain, j, stage, tolerance) if refit else OK
     return draw_categorical(rng, chain, j) if status == OK else status
 
 
 @routine
-def _sweep(rng: Generator, chain: Chain, refit: bool, alone: bool, tolerance: float) -> tuple[int, int]:
+def _sweep(
+    rng: Generator, chain: Chain, refit: bool, alone: bool, stage: int, tolerance: float
+) -> tuple[int, int]:
     """Returns a status and the column at fault. A column that is `alone` incomplete is nobody's predictor.
 
     Whatever takes the chain is inlined here, because passing it on costs as much as a small fit.
     """
     for j in range(len(chain.columns)):
         if chain.columns[j].missing:
-            status = _visit(rng, chain, j, refit, tolerance)
+            status = _visit(rng, chain, j, refit, stage, tolerance)
             if status != OK:
                 return status, j
             if not alone:
@@ -104,7 +114,9 @@ def run_chains(
         for iteration in range(iterations):
             if status == OK and not (alone and iteration):
                 tolerance = FINAL_DRAW if alone or iteration == iterations - 1 else INTERMEDIATE_DRAW
-                status, column = _sweep(rng, chain, refit, alone, tolerance)
+                status, column = _sweep(
+                    rng, chain, refit, alone, LATER_SWEEP if iteration else FIRST_SWEEP, tolerance
+                )
             if trace.shape[2]:
                 _record(chain, trace[i, iteration])
         if status != OK:
@@ -137,7 +149,7 @@ def sweep(rng: Generator, chain: Chain) -> int:
     """Refit and redraw each incomplete column of a started chain once; returns a status."""
     if chain.gram[0, 0] == 0.0:
         raise ValueError("the chain has not been started: start_chain must succeed first")
-    return _sweep(rng, chain, True, False, FINAL_DRAW)[0]
+    return _sweep(rng, chain, True, False, LATER_SWEEP, FINAL_DRAW)[0]
 
 
 @checked_kernel(*_CHAIN_MATRICES)
