@@ -9,7 +9,7 @@ from bench.processes import peak_megabytes
 from tests.loopback import Cluster
 
 CHEAP = {"methods": ["full", "listwise"]}
-ROWS_OF_A_ONE_SECOND_TASK = 12_000  # in the mnar-logistic grid
+ROWS_OF_A_ONE_SECOND_TASK = 6500  # in the mnar-logistic grid
 
 
 def test_memory_stays_flat(benchmark, figure, tmp_path):

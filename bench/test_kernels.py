@@ -33,7 +33,7 @@ def test_truncated_normal(race, low, high):
 
     assert stats.ks_2samp(ours(), peer()).pvalue > 1e-4
     work = f"Truncated normal draw on [{low:g}, {high:g}]"
-    race(work, ours, "SciPy", peer, target=20, units=size, peer_units=size, rounds=30)
+    race(work, ours, "SciPy", peer, target=20, units=size, peer_units=size, calls=(10, 1), rounds=30)
 
 
 def test_firth(race):

@@ -85,6 +85,18 @@ def _screen(sample: Floats) -> tuple[Floats, float]:
     return precision_of(sample, floor=0.01), _SUSPECT
 
 
+def _leading_complete(values: Floats, ranked: Integers) -> Floats:
+    """As many of the first columns as leave enough complete rows, in those rows."""
+    rows = np.flatnonzero(~np.isnan(values[ranked[0]]))
+    rows, size = rows[:: -(-len(rows) // (10 * _SAMPLE)) | 1], 0
+    for column in ranked:
+        fewer = rows[~np.isnan(values[column, rows])]
+        if len(fewer) < 1.5 * size + _SPARE_ROWS:
+            break
+        rows, size = fewer, size + 1
+    return values[np.ix_(ranked[:size], rows)]
+
+
 def find_relations(
     values: Floats, candidates: list[int], targets: list[int], tolerance: float
 ) -> list[Relation]:
@@ -104,11 +116,7 @@ def find_relations(
         closeness = precision[place] ** 2 / precision.diagonal()
         closeness[place] = np.inf
         ranked = pool[np.argsort(-closeness, kind="stable")]
-        rows = np.flatnonzero(~np.isnan(values[target]))
-        near = thinned(values, ranked) if len(rows) > 10 * _SAMPLE else values[np.ix_(ranked, rows)]
-        complete = np.logical_and.accumulate(~np.isnan(near), axis=0).sum(axis=1)
-        size = np.count_nonzero(complete >= 1.5 * np.arange(len(pool)) + _SPARE_ROWS)
-        members = ranked[_needed(_complete(near[:size]), tolerance)].tolist()
+        members = ranked[_needed(_leading_complete(values, ranked), tolerance)].tolist()
         if members and (relation := _confirm(values, members, tolerance)):
             relations.append(relation)
             pool = np.delete(pool, place)

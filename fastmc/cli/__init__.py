@@ -1,5 +1,7 @@
 """The command line. Commands import what they need when they run, so that help comes at once."""
 
+import atexit
+import gc
 import sys
 import warnings
 from typing import Any
@@ -54,6 +56,9 @@ def _usage_problem(error: Any) -> str:
 
 def main() -> None:
     warnings.showwarning = _show_warning
+    # Collecting among the libraries' objects, as they load and at exit, costs a short run a fifth of its time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         sys.exit(app(prog_name="fastmc", standalone_mode=False))
     except (FastmcError, OSError) as error:

@@ -20,6 +20,7 @@ from fastmc.study.study import Study
 from fastmc.version import __version__
 
 _CONNECT_SECONDS = 15
+_GATHER_SECONDS = 0.05  # results that arrive meanwhile share one trip to the scheduler
 _QUEUED_PER_WORKER = 4  # tasks in flight, which bounds the memory of the driver and the scheduler
 
 
@@ -87,6 +88,8 @@ class ClusterExecutor:
                     finished.update(futures)
                 if not running:
                     return
+                if len(running) > room // 2:
+                    time.sleep(_GATHER_SECONDS)
                 batch = finished.next_batch()
                 for part in self._client.gather([future for future in batch if future.status != "error"]):
                     deliver(part)

@@ -20,7 +20,7 @@ from fastmc.study.study import Study
 from fastmc_kernels import STATUS_NAMES
 
 _FOOTER_KEY = b"fastmc"
-_MEASURED = ("estimate", "se", "df", "lower", "upper")
+_MEASURED = ("estimate", "se", "lower", "upper")
 _LONGEST_MESSAGE = 500
 
 

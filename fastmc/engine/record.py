@@ -3,6 +3,7 @@
 import platform
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -93,7 +94,7 @@ def updated_record(old: Record | None, request: Request, done: Sequence[Task]) -
         "study": study.as_data(),
         "target_mcse": request.target_mcse,
         "data": study.table_fingerprints(),
-        "folder": study.folder if study.tables else None,
+        "folder": str(Path(study.folder or ".").resolve()) if study.tables else None,
     }
     after, grid = new["study"], Grid(new["study"]["grid"])
     stored_levels: Mapping[str, Mapping[Any, Any]] = {factor: {} for factor in grid.levels}

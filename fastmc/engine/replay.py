@@ -42,7 +42,7 @@ def _stored_study(record: Record, cell: Cell) -> Study:
     parts = {name: substitute(fields[name], values, used) for name in ("population", "missing", "analysis")}
     if _has_code(parts):
         raise InputError("these data came from Python functions; call fastmc.replay(..., study=your_study)")
-    return Study(**parts, methods={}, seed=fields["seed"], folder=record["folder"] or ".")
+    return Study(**parts, methods={}, seed=fields["seed"], folder=record["folder"])
 
 
 def _only_cell(directory: RunDirectory, where: Mapping[str, Any] | None) -> Cell:

@@ -1,5 +1,6 @@
 """Study files. They are data: reading or running one executes nothing from it."""
 
+import functools
 import tomllib
 from pathlib import Path
 
@@ -16,9 +17,19 @@ def load_study(source: str | Path | Study) -> Study:
     """A built-in study by its name, or the study in a TOML file."""
     if isinstance(source, Study):
         return source
-    path = BUILT_IN[source] if isinstance(source, str) and source in BUILT_IN else Path(source)
-    if not path.is_file():
+    if isinstance(source, str) and source in BUILT_IN:
+        return _built_in(source)
+    if not Path(source).is_file():
         raise unknown("study", str(source), [*BUILT_IN, "or the path of a TOML file"])
+    return _read(Path(source), Path(source).parent)
+
+
+@functools.cache
+def _built_in(name: str) -> Study:
+    return _read(BUILT_IN[name], None)
+
+
+def _read(path: Path, folder: Path | None) -> Study:
     if path.stat().st_size > MOST_BYTES:
         raise InputError(f"{path}: a study file may have at most {MOST_BYTES:,} bytes")
     try:
@@ -35,4 +46,4 @@ def load_study(source: str | Path | Study) -> Study:
             raise InputError(
                 f"{path}: the section {key!r} is required; `fastmc studies NAME` prints an example"
             )
-    return Study(**{"name": path.stem, **fields}, folder=path.parent)
+    return Study(**{"name": path.stem, **fields}, folder=folder)

@@ -28,7 +28,7 @@ class Study:
     """A checked, frozen study. The fields are those of a study file.
 
     In Python the population, an entry of `missing` and a method may also be plain functions.
-    `folder` is where data files are looked for.
+    `folder` is where data files are looked for; by default the working directory.
     """
 
     population: Part
@@ -40,7 +40,7 @@ class Study:
     replications: int = 1000
     name: str = "study"
     description: str = ""
-    folder: str | Path = "."
+    folder: str | Path | None = None
 
     def __post_init__(self) -> None:
         for name, value in self._normalised().items():
@@ -70,7 +70,7 @@ class Study:
         if values["methods"].get("full", {}) != {}:
             raise InputError("methods.full: this name is taken by the analysis of the complete data")
         values["methods"] = freeze({"full": {}, **values["methods"]})
-        values["folder"] = str(Path(values["folder"]).resolve())
+        values["folder"] = values["folder"] and str(Path(values["folder"]).resolve())
         return values
 
     def replace(self, **changes: Any) -> "Study":
@@ -108,7 +108,7 @@ class Study:
         from fastmc.tables.reading import read_table
 
         if file not in self.tables:
-            self.tables[file] = read_table(Path(self.folder) / file)
+            self.tables[file] = read_table(Path(self.folder or ".") / file)
         return self.tables[file]
 
     def scenario(self, cell: Cell) -> Scenario:

@@ -20,6 +20,11 @@ def _relink(module: Any, old: tuple[str, ...], new: str) -> None:
 
 class _RoutineLibrary(JITCodeLibrary):
     def _optimize_final_module(self) -> None:
+        # Left as a call, a routine has the registers to itself, which beats one vast function.
+        for function in self._final_module.functions:
+            own = function.linkage.name == "external" and not function.is_declaration
+            if own and not any(b"alwaysinline" in attribute for attribute in function.attributes):
+                function.add_function_attribute("noinline")
         self._shared_module = self._final_module.clone()
         _relink(self._shared_module, ("external",), "linkonce_odr")
         _relink(self._final_module, ("external", "linkonce_odr"), "available_externally")

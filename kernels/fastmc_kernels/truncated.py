@@ -3,20 +3,21 @@
 import math
 
 import numpy as np
+from numba.np.random.generator_core import next_uint64
 
 from fastmc_kernels.arguments import checked_kernel
-from fastmc_kernels.jit import Floats, Generator, inlined, routine
+from fastmc_kernels.jit import Floats, Generator, inlined, routine, signed, unsigned
 
+_COARSE = 2**11  # what a 64-bit draw has left after a 53-bit uniform
 _WIDE = 2.2  # an interval about zero this long catches plain normal draws often enough
 
 
 @inlined
-def _accepts(rng: Generator, exponent: float) -> bool:
-    """True with probability exp(-exponent); the two bounds spare most calls to exp."""
-    u = rng.random()
-    if u <= 1.0 - exponent:
+def _accepts(rng: Generator, leading_bits: int, exponent: float) -> bool:
+    """True with probability exp(-exponent), given the first bits of a uniform, which usually settle it."""
+    if leading_bits + 1 <= _COARSE * (1.0 - exponent):
         return True
-    return u <= 1.0 - exponent * (1.0 - 0.5 * exponent) and u <= math.exp(-exponent)
+    return leading_bits + rng.random() <= _COARSE * math.exp(-exponent)
 
 
 @inlined
@@ -30,15 +31,16 @@ def _fill_between(rng: Generator, mean: float, sd: float, low: float, high: floa
     if a < 0.0 and width > _WIDE:
         while filled < len(out):
             value = mean + sd * rng.standard_normal()
-            out[filled] = sign * value
-            filled += low <= value <= high
+            out[unsigned(filled)] = sign * value
+            filled += (low <= value) & (value <= high)
     elif a < 0.0 or width * (a + 0.5 * width) < 1.0:
         # Distances are taken from `low`, which keeps narrow and remote intervals resolved.
         offset = 0.5 * min(a, 0.0) ** 2
         while filled < len(out):
-            u = rng.random()
+            bits = next_uint64(rng.bit_generator)
+            u = signed(bits >> unsigned(11)) * 2.0**-53
             out[filled] = sign * min(low + u * (high - low), high)
-            filled += _accepts(rng, offset + u * width * (a + 0.5 * u * width))
+            filled += _accepts(rng, signed(bits) & (_COARSE - 1), offset + u * width * (a + 0.5 * u * width))
     else:
         lead = 2.0 / (a + math.sqrt(a * a + 4.0))
         scale = 1.0 / (a + lead)
