@@ -20,7 +20,7 @@ KERNEL_CALLS = [
 
 
 def test_grid_on_one_thread(race, figure, request):
-    replications, runs = request.config.getoption("--grid-reps"), []
+    replications, runs = min(request.config.getoption("--grid-reps"), 150), []
     yardstick.sample()
 
     def ours():

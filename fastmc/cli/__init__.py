@@ -56,7 +56,7 @@ def _usage_problem(error: Any) -> str:
 
 def main() -> None:
     warnings.showwarning = _show_warning
-    # Collecting among the libraries' objects, as they load and at exit, costs a short run a fifth of its time.
+    # Collecting among the libraries' objects, as they load and at exit, is much of a short run's time.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     try:

@@ -7,7 +7,7 @@ import numpy as np
 from fastmc_kernels.arguments import checked_kernel
 from fastmc_kernels.checks import check_design, check_finite, check_length, check_vector
 from fastmc_kernels.jit import Flags, Floats, Generator, Integers, routine
-from fastmc_kernels.lanes import WIDTH, load, positions, splat, store, total, where, zero_row
+from fastmc_kernels.lanes import WIDTH, first_of, load, splat, store, total, zero_row
 from fastmc_kernels.linalg import mean_and_sd
 from fastmc_kernels.special import expit
 from fastmc_kernels.truncated import random_index
@@ -34,7 +34,7 @@ def _calibrate(score: Floats, n: int, prop: float, probability: Floats) -> None:
         sums = slopes = splat(0.0)
         for i in range(0, n, WIDTH):
             p, q = expit(load(score, i) + intercept)
-            p = where(positions(i) < n, p, 0.0)
+            p = first_of(p, n - i)
             store(probability, i, p)
             sums, slopes = sums + p, slopes + p * q
         excess = total(sums) - n * prop

@@ -8,14 +8,14 @@ import math
 import numpy as np
 
 from fastmc_kernels.amputation import ampute_patterns
-from fastmc_kernels.binary import SCRATCH_ROWS
+from fastmc_kernels.binary import GAUSSIAN, SCRATCH_ROWS
 from fastmc_kernels.chained.chain import build_chain
 from fastmc_kernels.chained.plan import Plan
 from fastmc_kernels.chained.sweeps import run_chains
 from fastmc_kernels.expressions import VARIABLE, Program, evaluate
 from fastmc_kernels.ibrahim_lipsitz import fit_ibrahim_lipsitz
 from fastmc_kernels.jit import Flags, Floats, Generator, Indices, Integers, kernel, routine
-from fastmc_kernels.lanes import zero_rows
+from fastmc_kernels.lanes import WIDTH, load, maximum, minimum, store, zero_rows
 from fastmc_kernels.linalg import copy, dot, fill
 from fastmc_kernels.newton import new_workspace, to_original_units
 from fastmc_kernels.regression import fit_prepared, prepare_design
@@ -132,6 +132,9 @@ def analyse_batch(
             evaluate(y, variables, size, outcome)
             if status[r] == OK and not math.isfinite(dot(outcome[0], ones, size)):
                 status[r] = SINGULAR
+            if family != GAUSSIAN:  # a linear imputer can overshoot
+                for case in range(0, size, WIDTH):
+                    store(outcome, 0, case, minimum(maximum(load(outcome, 0, case), 0.0), 1.0))
             if status[r] == OK:
                 status[r] = fit_prepared(family, design[:k], outcome[0], ones, size, work).status
             if status[r] == OK:

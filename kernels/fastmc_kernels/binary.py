@@ -6,7 +6,7 @@ Each returns the objective at `work.theta` and leaves its gradient and informati
 import math
 
 from fastmc_kernels.jit import Floats, routine
-from fastmc_kernels.lanes import WIDTH, load, maximum, splat, store, total, where
+from fastmc_kernels.lanes import WIDTH, count, load, maximum, splat, store, total, where
 from fastmc_kernels.linalg import cholesky, fill, predict, project, solve_lower, weighted_cross
 from fastmc_kernels.newton import RUNNING, Search, Workspace, advance, begin
 from fastmc_kernels.special import expit, log, log_normal_cdf
@@ -17,20 +17,27 @@ PROBIT = 2
 FIRTH = 3
 
 SCRATCH_ROWS = 3
+_CASES_PER_LOG = 512 * WIDTH  # so many factors of at least 1/2 a lane can be multiplied without underflow
 
 
 @routine
 def _logit_terms(y: Floats, weight: Floats, n: int, rows: Floats) -> float:
     """From the linear predictor in row 0 to p, the residual and the curvature in rows 0 to 2."""
-    value = splat(0.0)
+    value, product = splat(0.0), splat(1.0)
     for i in range(0, n, WIDTH):
         eta, outcome, w = load(rows, 0, i), load(y, i), load(weight, i)
         p, q = expit(eta)
-        value += w * (log(maximum(p, q)) + eta * where(eta > 0.0, outcome - 1.0, outcome))
+        value += w * eta * where(eta > 0.0, outcome - 1.0, outcome)
+        if count(w == 1.0) == WIDTH and (i + WIDTH) % _CASES_PER_LOG:
+            product *= maximum(p, q)
+        else:
+            value += w * log(maximum(p, q))
+            if (i + WIDTH) % _CASES_PER_LOG == 0:
+                value, product = value + log(product), splat(1.0)
         store(rows, 0, i, p)
         store(rows, 1, i, w * (outcome * q - (1.0 - outcome) * p))
         store(rows, 2, i, w * p * q)
-    return total(value)
+    return total(value + log(product))
 
 
 @routine

@@ -8,7 +8,7 @@ import math
 from typing import NamedTuple
 
 from fastmc_kernels.jit import Floats, Integers, routine
-from fastmc_kernels.lanes import WIDTH, load, positions, store, where
+from fastmc_kernels.lanes import WIDTH, first_of, load, store, where
 
 VARIABLE, CONSTANT, ADD, SUBTRACT, MULTIPLY, DIVIDE, EQUAL, GREATER, AT_LEAST = range(9)
 POWER, LOG, EXP, SQRT, ABS = range(9, 14)
@@ -68,4 +68,4 @@ def evaluate(program: Program, variables: Floats, n: int, stack: Floats) -> None
             _function(operation, stack[top], n)
     last = (n - 1) & -WIDTH
     for row in range(program.outputs if n else 0):
-        store(stack, row, last, where(positions(last) < n, load(stack, row, last), 0.0))
+        store(stack, row, last, first_of(load(stack, row, last), n - last))

@@ -217,6 +217,12 @@ subtract_bits = _primitive(_LANES, _on_bits(ir.IRBuilder.sub))
 
 
 @inlined
+def first_of(values: Lanes, n: int) -> Lanes:
+    """The first n values, and zeros after them."""
+    return values if n >= WIDTH else where(positions(0) < n, values, 0.0)
+
+
+@inlined
 def padded(n: int) -> int:
     """n, rounded up to whole packs."""
     return (n + WIDTH - 1) & -WIDTH

@@ -7,7 +7,7 @@ Rows are taken four at a time; a short last group repeats the last row.
 import math
 
 from fastmc_kernels.jit import Floats, Indices, inlined, routine, unsigned
-from fastmc_kernels.lanes import WIDTH, Lanes, load, padded, positions, splat, store, total, totals, where
+from fastmc_kernels.lanes import WIDTH, Lanes, first_of, load, padded, splat, store, total, totals
 
 _CHUNK = 512  # cases that are multiplied out while their rows are in the cache
 _DEPENDENT = 1e-12  # a row that shrinks by this factor when the earlier ones are removed depends on them
@@ -25,7 +25,7 @@ def copy(source: Floats, target: Floats, n: int) -> None:
         target[i] = source[i]
 
 
-@routine
+@inlined
 def gather(source: Floats, cases: Indices, target: Floats) -> None:
     """target[i] = source[cases[i]], and zero to the end of the pack."""
     n = len(cases)
@@ -43,12 +43,12 @@ def dot(a: Floats, b: Floats, n: int) -> float:
     return total(sums)
 
 
-@routine
+@inlined
 def mean_of(values: Floats, n: int) -> float:
     """The mean of the first n > 0 values, whatever follows them; exact if they are equal."""
     sums = splat(0.0)
     for i in range(0, n, WIDTH):
-        sums += where(positions(i) < n, load(values, i) - values[0], 0.0)
+        sums += first_of(load(values, i) - values[0], n - i)
     return values[0] + total(sums) / n
 
 
@@ -56,7 +56,7 @@ def mean_of(values: Floats, n: int) -> float:
 def mean_and_sd(values: Floats, n: int) -> tuple[float, float]:
     mean, squares = mean_of(values, n), splat(0.0)
     for i in range(0, n, WIDTH):
-        distance = where(positions(i) < n, load(values, i) - mean, 0.0)
+        distance = first_of(load(values, i) - mean, n - i)
         squares += distance * distance
     return mean, math.sqrt(total(squares) / max(n - 1, 1))
 

@@ -13,6 +13,7 @@ import numpy as np
 from fastmc_kernels.jit import Floats, Indices, inlined, routine, setup, signed
 from fastmc_kernels.lanes import (
     WIDTH,
+    first_of,
     highest,
     load,
     maximum,
@@ -67,7 +68,7 @@ def _fit_curve(keys: Floats, size: int) -> tuple[float, float]:
     """The mean, and a multiple of the mean absolute deviation that is zero only for equal keys."""
     centre, sums = mean_of(keys, size), splat(0.0)
     for i in range(0, size, WIDTH):
-        sums += where(positions(i) < size, abs(load(keys, i) - centre), 0.0)
+        sums += first_of(abs(load(keys, i) - centre), size - i)
     return centre, 1.25 * total(sums) / size
 
 

@@ -158,3 +158,12 @@ def test_halving_a_block_to_save_memory_changes_nothing(monkeypatch):
     whole = fastmc.run(study, replications=50).estimates()
     monkeypatch.setattr("fastmc.methods.imputation._MOST_CELLS", 500)
     assert fastmc.run(study, replications=50).estimates().equals(whole)
+
+
+def test_a_linear_imputation_of_a_binary_outcome_is_clipped(tmp_path):
+    missing = {"columns": ["y"], "prop": 0.3, "weights": {"x": 2}}
+    run = first_replication(one_cell({**BINARY, "n": 500}, missing, LOGIT, {"regression": {}}), tmp_path)
+    fitted = smf.ols("y ~ x", run.incomplete).fit().predict(run.incomplete)
+    assert fitted.max() > 1
+    data = run.incomplete.assign(y=run.incomplete["y"].fillna(fitted.clip(0, 1)))
+    assert_fit(run.fits, "regression", smf.logit("y ~ x", data).fit(disp=False))

@@ -3,7 +3,7 @@
 from fastmc_kernels.binary import LOGIT, binary_likelihood
 from fastmc_kernels.chained.chain import Chain, cases_of, gather_rows, remember_fit
 from fastmc_kernels.jit import Floats, Generator, inlined, routine
-from fastmc_kernels.lanes import WIDTH, load, maximum, padded, splat, store, total
+from fastmc_kernels.lanes import WIDTH, first_of, load, maximum, positions, splat, store, total, where
 from fastmc_kernels.linalg import copy, fill, gather, predict, project, weighted_cross
 from fastmc_kernels.newton import FINAL_DRAW, RUNNING, Workspace, advance, begin, draw_parameters
 from fastmc_kernels.special import exp, log
@@ -21,7 +21,8 @@ def _add_pseudo_cases(chain: Chain, j: int) -> int:
     column, x = chain.columns[j], chain.gathered
     k, rows, first = column.predictors, chain.models[j, 0], column.observed
     for t in range(k + column.levels):
-        fill(x[t], first, padded(first + 2 * k), 0.0)
+        for i in range(first, first + 2 * k + WIDTH, WIDTH):
+            store(x, t, i, 1.0 if t == 0 else 0.0)
     end, t = first + (k == 1), 1
     while t < k:
         owner = chain.columns[chain.rows[rows[t]].column]
@@ -32,11 +33,11 @@ def _add_pseudo_cases(chain: Chain, j: int) -> int:
             fill(x[t + level], end, end + width + 1, low)
             x[t + level, end + level + 1] = low + row.shrink if row.two_valued and row.shrink else 1.0
         end, t = end + width + 1, t + width
-    fill(x[0], first, end, 1.0)
     for level in range(column.width):
-        fill(x[k + level], first, end, 1.0 / column.levels)
-    fill(x[k + column.width], 0, first, 1.0)
-    fill(x[k + column.width], first, end, k / (end - first))
+        for i in range(first, end, WIDTH):
+            store(x, k + level, i, 1.0 / column.levels)
+    for i in range(0, end, WIDTH):
+        store(x, k + column.width, i, first_of(where(positions(i) < first, 1.0, k / (end - first)), end - i))
     return end
 
 

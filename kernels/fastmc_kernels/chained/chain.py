@@ -13,8 +13,8 @@ from fastmc_kernels import joint
 from fastmc_kernels.bivariate import RULE_SHAPE
 from fastmc_kernels.chained.plan import HECKMAN, REGRESSION, Plan, check_plan
 from fastmc_kernels.checks import MOST_ROWS
-from fastmc_kernels.jit import Flags, Floats, Indices, Integers, inlined, routine, setup
-from fastmc_kernels.lanes import WIDTH, load, padded, positions, store, where, zero_rows
+from fastmc_kernels.jit import Flags, Floats, Indices, Integers, inlined, routine, setup, unsigned
+from fastmc_kernels.lanes import WIDTH, first_of, load, padded, splat, store, zero_rows
 from fastmc_kernels.linalg import fill, gather, mean_and_sd, project
 from fastmc_kernels.newton import Workspace, new_workspace
 from fastmc_kernels.sorting import Pool, new_pool
@@ -71,8 +71,11 @@ def cases_of(chain: Chain, j: int) -> tuple[Indices, Indices]:
 
 @routine
 def gather_rows(design: Floats, rows: Integers, cases: Indices, out: Floats) -> None:
-    for t in range(len(rows)):
-        gather(design[rows[t]], cases, out[t])
+    """The first of the rows is always the intercept."""
+    for i in range(0, len(cases), WIDTH):
+        store(out, 0, i, first_of(splat(1.0), len(cases) - i))
+    for t in range(1, len(rows)):
+        gather(design[unsigned(rows[t])], cases, out[t])
 
 
 @routine
@@ -110,7 +113,7 @@ def _standardise(chain: Chain, r: int, cases: Indices) -> None:
         raise ValueError("an observed value is NaN, infinite, or too large to square")
     row.shrink = 1.0 / row.sd if row.sd > 0.0 else 0.0
     for i in range(0, n, WIDTH):
-        store(values, i, where(positions(i) < n, (load(values, i) - row.centre) * row.shrink, 0.0))
+        store(values, i, first_of((load(values, i) - row.centre) * row.shrink, n - i))
 
 
 @routine
@@ -174,7 +177,7 @@ def build_chain(values: Floats, observed: Flags, plan: Plan) -> Chain:
             sizes = (
                 k * column.width,
                 k + column.levels,
-                max(column.observed + 2 * k, column.missing),
+                max(column.observed + 2 * k + 2 * WIDTH, column.missing),
                 column.levels + 2,
             )
         parameters, gathered_rows = max(parameters, sizes[0]), max(gathered_rows, sizes[1])
@@ -225,9 +228,9 @@ def install(chain: Chain, j: int) -> None:
     cells = chain.cells[column.cell :]
     for level in range(column.width):
         row, out = chain.rows[column.row + level], chain.design[column.row + level]
-        centre, shrink = row.centre, row.shrink
+        centre, shrink, is_dummy = row.centre, row.shrink, column.levels > 2
         for i in range(len(cases)):
-            out[cases[i]] = ((cells[i] == level + 1 if column.levels > 2 else cells[i]) - centre) * shrink
+            out[cases[i]] = ((cells[i] == level + 1 if is_dummy else cells[i]) - centre) * shrink
 
 
 @inlined
