@@ -53,7 +53,7 @@ class Progress(event.Listener):
         if sys.stderr.isatty() or self._bar:
             self._bar = self._bar or self._start_bar()
             self._bar.update(self._bar.task_ids[0], completed=self._done, total=self._total, left=left)
-        elif now - self._logged >= min(_LOG_SECONDS, 2 + self._logged - self._began):
+        elif now - max(self._logged, self._timed_since) >= min(_LOG_SECONDS, 2 + self._logged - self._began):
             self._logged = now
             print(f"{self._label}: {self._done / self._total:.0%}, {left}", file=sys.stderr, flush=True)
 

@@ -37,6 +37,7 @@ def _executor(
         client = cleanup.enter_context(local_processes(workers))
     else:
         client = cleanup.enter_context(connect(client)) if isinstance(client, str) else client
+        client = client.get_client() if hasattr(client, "get_client") else client  # a cluster object
         progress.say(
             "A machine that is new to fastmc first compiles the kernels, which takes under a minute."
         )
@@ -84,6 +85,7 @@ def run(
             with showing_progress(study.name, progress) as bar, ExitStack() as cleanup:
                 start = functools.partial(_executor, study, workers, processes, client, bar, cleanup)
                 Driver(directory, functools.cache(start), bar).carry_out(request)
+            directory.drop_outdated()  # again, for a report that was made meanwhile
             results = Results(directory)
             if out is not None:
                 results.write_summary()
@@ -100,10 +102,15 @@ def open_run(path: str | Path) -> Results:
 
 
 def replay(
-    path: str | Path, where: Mapping[str, Any] | None, replication: int, study: Study | None = None
+    path: str | Path,
+    where: Mapping[str, Any] | None,
+    replication: int,
+    study: str | Path | Study | None = None,
 ) -> Replay:
     """One replication's complete data, incomplete data and fits. Replications count from 0.
 
     A run directory holds no code, so data that came from Python functions need their `study` again.
     """
-    return replay_replication(RunDirectory.open(Path(path)), where, replication, study)
+    return replay_replication(
+        RunDirectory.open(Path(path)), where, replication, None if study is None else load_study(study)
+    )

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import sys
 import warnings
 from typing import Any
@@ -56,6 +57,8 @@ def _usage_problem(error: Any) -> str:
 
 def main() -> None:
     warnings.showwarning = _show_warning
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     # Collecting among the libraries' objects, as they load and at exit, is much of a short run's time.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)

@@ -3,6 +3,8 @@
 import functools
 import itertools
 import logging
+import pickle
+import signal
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -66,8 +68,14 @@ class ClusterExecutor:
             say("Waiting for the cluster's first worker.")
             client.wait_for_workers(1)
         _check_versions(client)
+        try:
+            packed = cloudpickle.dumps(study)
+        except (TypeError, pickle.PicklingError) as error:
+            raise RunError(
+                f"the study's functions cannot be sent to workers ({error}); use threads"
+            ) from None
         # A task and not scattered data, so that the scheduler can restore it when workers die.
-        self._study = client.submit(bytes, cloudpickle.dumps(study), pure=False)
+        self._study = client.submit(bytes, packed, pure=False)
 
     @property
     def workers(self) -> int:
@@ -139,6 +147,10 @@ def _main_script_hidden() -> Iterator[None]:
         main.update(saved)
 
 
+def _ignore_interrupts() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
 @contextmanager
 def local_processes(workers: int) -> Iterator[Client]:
     """Single-threaded worker processes, with every port on loopback."""
@@ -155,4 +167,6 @@ def local_processes(workers: int) -> Iterator[Client]:
         ) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):
+        # A terminal sends Ctrl-C to the workers too, and it is for the driver to stop them.
+        client.run(_ignore_interrupts)
         yield client

@@ -34,7 +34,7 @@ class RunDirectory:
         self.path, self._owner = path, owner
         self.record: Record = {}
         self.entries: dict[str, list[Entry]] = defaultdict(list)
-        self._outdated = [path / name for name in _DERIVED]
+        self._has_grown = False
 
     def _load(self) -> list[Path]:
         """Returns the files that are damaged."""
@@ -75,7 +75,10 @@ class RunDirectory:
     @contextmanager
     def writing(self, request: Request) -> Iterator[None]:
         """Hold the directory for one run, whose study must agree with the rows already there."""
-        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"cannot make the run directory {self.path}: {error.strerror}") from None
         lock = filelock.FileLock(self.path / _LOCK, blocking=False)
         try:
             lock.acquire()
@@ -132,9 +135,15 @@ class RunDirectory:
         with replacing(self.path / _ESTIMATES / entry.file_name) as draft:
             draft.write_bytes(content)
 
+    def drop_outdated(self) -> None:
+        """Remove the summary and the report, if rows have been added."""
+        for name in _DERIVED if self._has_grown else ():
+            (self.path / name).unlink(missing_ok=True)
+
     def store(self, part: Part) -> None:
-        while self._outdated:
-            self._outdated.pop().unlink(missing_ok=True)
+        first, self._has_grown = not self._has_grown, True
+        if first:
+            self.drop_outdated()
         self._write(part.entry, part.content)
         self.entries[cell_key(part.entry.task.cell)].append(part.entry)
 

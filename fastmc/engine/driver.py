@@ -94,15 +94,13 @@ class Driver:
 
     def _judge_held(self) -> None:
         for part in self._held:
-            for label in part.entry.task.methods:
-                if label not in self._working:
-                    tries = sum(
-                        p.entry.task.stop - p.entry.task.start
-                        for p in self._held
-                        if label in p.entry.task.methods
-                    )
-                    raise RunError(
-                        f"{label} failed in each of its first {tries} replications:\n{part.traceback}"
-                    )
+            for label in set(part.entry.task.methods) - self._working:
+                tasks = [held.entry.task for held in self._held if label in held.entry.task.methods]
+                assert part.failure is not None
+                culprit = "making the data" if part.failure.in_data else label
+                tries = sum(task.stop - task.start for task in tasks)
+                raise RunError(
+                    f"{culprit} failed in each of its first {tries} replications:\n{part.failure.traceback}"
+                )
         while self._held:
             self._directory.store(self._held.pop())

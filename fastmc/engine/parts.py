@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from fastmc.data.functions import Failure
 from fastmc.engine.clock import CLOCKS
 from fastmc.engine.replications import Rows, Task, run_replications
 from fastmc.errors import InputError
@@ -48,7 +49,7 @@ class Entry:
 class Part:
     entry: Entry
     content: bytes
-    traceback: str | None = None  # of the first error in a user's function
+    failure: Failure | None = None  # the first error in a user's function
 
 
 def _labels(
@@ -66,6 +67,8 @@ def _table(rows: Rows) -> pa.Table:
         text = failure.message[:_LONGEST_MESSAGE].encode(errors="replace").decode()
         message[place] = messages.setdefault(text, len(messages))
     lower, upper = confidence_limits(rows.estimate.ravel(), rows.se.ravel(), rows.df.ravel())
+    own = ~np.isnan(rows.limits[0]).ravel()
+    lower[own], upper[own] = rows.limits.reshape(2, -1)[:, own]
     columns = {
         "replication": task.start + replication.ravel().astype(np.int64),
         "method": _labels(method, task.methods),
@@ -123,4 +126,4 @@ def compute_part(study: Study, task: Task) -> Part:
     table = _table(rows)
     overhead = max(CLOCKS.cpu() - began - sum(rows.seconds), 0.0)
     entry = Entry(task, tuple(rows.seconds), overhead, len(rows.failures) == task.size)
-    return Part(entry, encode_part(table, entry), next((f.traceback for f in rows.failures.values()), None))
+    return Part(entry, encode_part(table, entry), next(iter(rows.failures.values()), None))

@@ -35,8 +35,18 @@ def _differences(place: str, old: Any, new: Any) -> Iterator[str]:
     if isinstance(old, Mapping) and isinstance(new, Mapping):
         if "fingerprint" in old and "fingerprint" in new:
             if old["fingerprint"] != new["fingerprint"]:
-                yield f"{place} has other code, or uses other values"
+                changed = [
+                    name for name, mark in new.get("uses", {}).items() if old["uses"].get(name, mark) != mark
+                ]
+                yield f"{place} has other code, or uses other values" + f" ({', '.join(changed)})" * bool(
+                    changed
+                )
             return
+        if place == "population" or any(
+            isinstance(entry, Mapping) and "dist" in entry for entry in old.values()
+        ):
+            orders = (" ".join(name for name in columns if name != "n") for columns in (old, new))
+            yield from _differences(f"the order of the {place}", *orders)  # columns are drawn in order
         for key in {**old, **new}:
             yield from _differences(f"{place}.{key}", old.get(key, _ABSENT), new.get(key, _ABSENT))
     elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
@@ -52,11 +62,6 @@ def _conflicts(old: Record, new: Record, done: Sequence[Task]) -> Iterator[str]:
     yield from _differences("the version of fastmc", old["versions"]["fastmc"], __version__)
     for part in ("seed", "population", "missing", "analysis"):
         yield from _differences(part, before[part], after[part])
-    if before["population"] == after["population"]:  # columns are drawn in order
-        yield from _differences(
-            "the order of the population",
-            *(" ".join(k for k in s["population"] if k != "n") for s in (before, after)),
-        )
     for label in {label for task in done for label in task.methods} & after["methods"].keys():
         yield from _differences(f"methods.{label}", before["methods"][label], after["methods"][label])
     for file in old["data"].keys() & new["data"].keys():
@@ -102,7 +107,10 @@ def updated_record(old: Record | None, request: Request, done: Sequence[Task]) -
     if old is not None and done:
         conflicts = list(_conflicts(old, new, done))
         if conflicts:
-            raise RunError(f"{'; '.join(conflicts)}. Undo the change, or choose another directory")
+            raise RunError(
+                f"{'; '.join(conflicts)}. Undo the change, give a changed method a new label, "
+                "or choose another directory"
+            )
         before, labels = old["study"], {label for task in done for label in task.methods}
         stored_methods = {label: options for label, options in before["methods"].items() if label in labels}
         stored_levels = {}

@@ -78,7 +78,10 @@ def replay_replication(
         scenario = study.scenario(study.factors.cells(cell)[0])
 
     seed, first = directory.record["study"]["seed"], replication - replication % scenario.block
-    batch = make_data(scenario, Streams(seed, cell), first)
+    try:
+        batch = make_data(scenario, Streams(seed, cell), first)
+    except Exception as error:
+        raise RunError(f"replication {replication} has no data: making them raised {error!r}") from error
     again = run_replications(scenario, seed, Task(cell, ("full",), replication, replication + 1))
     full = fits.loc[fits["method"] == "full", "estimate"]
     if (

@@ -36,6 +36,7 @@ class Rows:
         self.task, self.terms = task, terms
         shape = (task.stop - task.start, len(task.methods), len(terms))
         self.estimate, self.se, self.df, self.truth, self.missing_rate = np.full((5, *shape), np.nan)
+        self.limits = np.full((2, *shape), np.nan)  # where a method gives its own
         self.status, self.n_used = np.zeros((2, *shape), np.int64)
         self.failures: dict[tuple[int, int], Failure] = {}
         self.seconds = [0.0] * len(task.methods)
@@ -55,6 +56,8 @@ class Rows:
                 one.df[wanted],
             )
             self.status[place], self.n_used[place] = one.status[wanted, None], one.n_used[wanted, None]
+            if one.limits is not None:
+                self.limits[:, *place] = one.limits[:, wanted]
         if fits[0].failure:
             self.failures[here.start, method] = fits[0].failure
 
@@ -106,7 +109,7 @@ def run_replications(scenario: Scenario, seed: int, task: Task) -> Rows:
             if scenario.compiled:
                 raise
             for position in range(len(task.methods)):
-                rows.put(first, position, failed_fits(scenario.setting, Failure.of(error)))
+                rows.put(first, position, failed_fits(scenario.setting, Failure.of(error, in_data=True)))
         else:
             _run_block(scenario, streams, first, batch[: task.stop - first], rows)
     return rows

@@ -26,15 +26,36 @@ def _read_table(table: pd.DataFrame, analysis: Analysis, n_used: int) -> Fits:
     absent = [term for term in analysis.terms if term not in table.index]
     if absent:
         raise InputError(f"the table of estimates lacks the terms {absent}; its index is {list(table.index)}")
+    if not table.index.is_unique:
+        raise InputError(f"the table of estimates repeats a term: {list(table.index)}")
+    if ("lower" in table) != ("upper" in table):
+        raise InputError("the table of estimates needs both lower and upper, or neither")
     rows = table.loc[list(analysis.terms)].assign(df=lambda rows: rows.get("df", np.inf))
     estimate, se, df = (np.array([rows[name]], np.float64) for name in ("estimate", "se", "df"))
-    status = OK if np.isfinite(estimate + se).all() else NOT_CONVERGED
-    return Fits(estimate, se, df, np.array([status]), np.array([n_used]))
+    limits = np.array([[rows["lower"]], [rows["upper"]]], np.float64) if "lower" in table else None
+    usable = np.isfinite(estimate + se).all() and (limits is None or (limits[0] <= limits[1]).all())
+    return Fits(
+        estimate,
+        se,
+        df,
+        np.array([OK if usable else NOT_CONVERGED]),
+        np.array([n_used]),
+        limits=limits if usable else None,
+    )
 
 
-def _read_data(data: Any, setting: Setting) -> Batch:
-    if isinstance(data, np.ndarray) and data.ndim == 2:
-        data = pd.DataFrame(data, columns=[column.name for column in setting.columns])
+def _labelled(array: np.ndarray, given: Batch) -> pd.DataFrame:
+    """An array has no names, so only its observed values can show that its columns are the data's."""
+    if array.shape == given.values[0].T.shape:
+        data = pd.DataFrame(array, columns=[column.name for column in given.columns])
+        if np.allclose(to_batch(data, given.columns).values[given.observed], given.values[given.observed]):
+            return data
+    raise InputError("an array must keep the data's rows, columns and observed values; or return a DataFrame")
+
+
+def _read_data(data: Any, setting: Setting, given: Batch) -> Batch:
+    if isinstance(data, np.ndarray):
+        data = _labelled(data, given)
     if not isinstance(data, pd.DataFrame):
         raise InputError(
             "a method must return a data set, a list of completed data sets, or a table indexed by term "
@@ -66,12 +87,12 @@ def _pool(completed: list[Batch], setting: Setting) -> list[Fits]:
     ]
 
 
-def _interpret(result: Any, setting: Setting, n: int) -> list[Fits]:
+def _interpret(result: Any, setting: Setting, given: Batch) -> list[Fits]:
     names = {column.name for column in setting.columns}
     if isinstance(result, pd.DataFrame) and {"estimate", "se"} <= set(result.columns) - names:
-        return [_read_table(result, analysis, n) for analysis in setting.analyses]
+        return [_read_table(result, analysis, given.values.shape[2]) for analysis in setting.analyses]
     completed = [
-        _read_data(one, setting) for one in (result if isinstance(result, list | tuple) else [result])
+        _read_data(one, setting, given) for one in (result if isinstance(result, list | tuple) else [result])
     ]
     return fit_available(setting, completed[0]) if len(completed) == 1 else _pool(completed, setting)
 
@@ -81,7 +102,7 @@ def bind_function(function: Callable[..., Any], factors: Mapping[str, Any], sett
 
     def fit(rng: Generator, batch: Batch) -> list[Fits]:
         try:
-            return _interpret(call(rng, to_frame(batch, 0)), setting, batch.values.shape[2])
+            return _interpret(call(rng, to_frame(batch, 0)), setting, batch)
         except Exception as error:
             return failed_fits(setting, Failure.of(error))
 

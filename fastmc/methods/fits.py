@@ -25,6 +25,7 @@ class Fits:
     n_used: Integers
     details: dict[str, Any] = field(default_factory=dict)  # particular to the method; first axis replications
     failure: Failure | None = None
+    limits: Floats | None = None  # (2, replications, terms), from a method with intervals of its own
 
     def __post_init__(self) -> None:
         failed = self.status > BOUNDARY

@@ -13,7 +13,7 @@ from fastmc.data.expressions import Design, LinearPredictor, read_expression
 from fastmc.data.functions import with_factors
 from fastmc.data.options import Correlation, Names, Options, Positive, Share
 from fastmc.errors import InputError
-from fastmc.tables.encoding import to_frame
+from fastmc.tables.encoding import to_batch, to_frame
 from fastmc_kernels import (
     LEFT,
     MID,
@@ -190,6 +190,11 @@ def bind_function(
             )
         if (holes.dtypes == "bool").all():
             raise InputError("a missingness function must return the data, not a mask; try data.mask(mask)")
-        batch.observed[0] &= holes.loc[data.index, names].notna().to_numpy().T
+        left = to_batch(holes.loc[data.index], columns)
+        if (left.values != batch.values)[left.observed].any():
+            raise InputError(
+                "a missingness function may only remove values: it must not change them or renumber the rows"
+            )
+        batch.observed[0] &= left.observed[0]
 
     return Remover(apply, frozenset(range(len(columns))), compiled=False)

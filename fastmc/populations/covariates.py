@@ -108,7 +108,7 @@ class CorrelatedNormal(Distribution):
             )
 
         means = dict(zip(self.columns, mean[:, 0].tolist(), strict=True))
-        return Source(tuple(map(Column, self.columns)), draw, means=means)
+        return Source(tuple(map(Column, self.columns)), draw, means=means, spread=root)
 
 
 class Resample(Distribution):

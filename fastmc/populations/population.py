@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fastmc.data.batch import Batch, Column
-from fastmc.data.functions import Failure, with_factors
+from fastmc.data.functions import Failure, wanted_factors, with_factors
 from fastmc.data.options import at, read_kind
 from fastmc.errors import InputError, RunError
 from fastmc.populations.covariates import Categorical, CorrelatedNormal, Resample, Strata, Uniform
@@ -37,12 +37,14 @@ class Population(Protocol):
     columns: tuple[Column, ...]
     sources: tuple[Source, ...]  # one for each column, or none if nothing is known of them
     n: int
+    identity: str  # equal for the cells of a study that have the same population
 
     def draw(self, rng: Generator, replications: int) -> Batch: ...
 
 
 class DescribedPopulation:
     def __init__(self, entries: Mapping[str, Any], read_table: Callable[[str], pd.DataFrame]) -> None:
+        self.identity = repr(entries)
         self.columns: tuple[Column, ...] = ()
         self.sources: tuple[Source, ...] = ()
         for name, options in entries.items():
@@ -71,7 +73,8 @@ class DescribedPopulation:
         if n is None:
             raise InputError("the number of rows is required")
         if isinstance(n, bool) or not isinstance(n, int | float) or n % 1 or not n >= 2:
-            raise InputError(f"must be a whole number of at least 2, not {n!r}")
+            hint = f'; a factor is written "${n}"' if isinstance(n, str) and n.isidentifier() else ""
+            raise InputError(f"must be a whole number of at least 2, not {n!r}{hint}")
         if n * len(self.columns) > MOST_VALUES:
             raise InputError(f"a data set may hold at most {MOST_VALUES:,} values, rows times columns")
         return int(n)
@@ -99,6 +102,7 @@ class FunctionPopulation:
     def __init__(self, function: Callable[..., Any], factors: Mapping[str, Any]) -> None:
         with at("population"):
             self._call = with_factors(function, ["rng"], factors)
+        self.identity = repr((function, wanted_factors(function, factors)))
         rng, trials = np.random.default_rng(0), list[pd.DataFrame]()
         for _ in range(self._MOST_TRIALS):
             try:

@@ -58,6 +58,10 @@ class _LocationScale(_Linear):
 
         return predictor, predictor.inputs | spread.inputs - {own}, moments
 
+    @property
+    def _spread(self) -> Floats | None:
+        return None if isinstance(self.sd, str) else np.array([[self.sd]])
+
 
 class Normal(_LocationScale):
     def bind(self, context: Context) -> Source:
@@ -68,7 +72,9 @@ class Normal(_LocationScale):
             error = batch.errors[context.name] = rng.standard_normal(shape_of(batch))
             return mean + sd * error
 
-        return Source((Column(context.name),), draw, inputs, "gaussian", predictor, has_error=True)
+        return Source(
+            (Column(context.name),), draw, inputs, "gaussian", predictor, has_error=True, spread=self._spread
+        )
 
 
 class Skewed(_LocationScale):
@@ -85,7 +91,7 @@ class Skewed(_LocationScale):
             mean, sd = moments(batch)
             return mean + sd * (rng.standard_gamma(shape, shape_of(batch)) - shape) * (self.skewness / 2)
 
-        return Source((Column(context.name),), draw, inputs, "gaussian", predictor)
+        return Source((Column(context.name),), draw, inputs, "gaussian", predictor, spread=self._spread)
 
 
 class Lognormal(_LocationScale):

@@ -25,6 +25,7 @@ class Source:
     predictor: LinearPredictor | None = None
     has_error: bool = False  # whether it leaves a standard normal error in `Batch.errors`
     means: Mapping[str, float] = field(default_factory=dict)
+    spread: Floats | None = None  # a root of the covariance of its columns about the predictor, if constant
     rows: int | None = None  # if it fixes the sample size
     table: Floats | None = None  # (its columns, rows), if it draws from a finite population
 

@@ -1,6 +1,7 @@
 """Study files. They are data: reading or running one executes nothing from it."""
 
 import functools
+import os
 import tomllib
 from pathlib import Path
 
@@ -19,6 +20,8 @@ def load_study(source: str | Path | Study) -> Study:
         return source
     if isinstance(source, str) and source in BUILT_IN:
         return _built_in(source)
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"a study is a name, a path or a fastmc.Study, not a {type(source).__name__}")
     if not Path(source).is_file():
         raise unknown("study", str(source), [*BUILT_IN, "or the path of a TOML file"])
     return _read(Path(source), Path(source).parent)

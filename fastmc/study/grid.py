@@ -78,6 +78,8 @@ class Grid:
 
     def cells(self, where: Mapping[str, Any] | None = None) -> list[Cell]:
         """In grid order. `where` gives a factor one level, or a list of them."""
+        if not isinstance(where or {}, Mapping):
+            raise InputError(f'where maps factors to levels, as in {{"n": 200}}; got {where!r}')
         chosen = {factor: list(levels) for factor, levels in self.levels.items()}
         for factor, wanted in (where or {}).items():
             if factor not in self.levels:

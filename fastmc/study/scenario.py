@@ -1,6 +1,5 @@
 """One cell of a study, resolved to objects that work on arrays."""
 
-import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -99,11 +98,16 @@ class _StatedTruth(Options):
     truth: dict[str, float]
 
 
-def _truth(stated: Any, population: Population, analysis: Analysis) -> Callable[[], Floats] | None:
+def _truth(
+    stated: Any, population: Population, analysis: Analysis, known: dict[str, Floats]
+) -> Callable[[], Floats] | None:
     if stated == COMPLETE_DATA:
         return None
     if stated == LARGE_SAMPLE:
-        return functools.cache(lambda: large_sample_truth(population, analysis))
+        key = repr((population.identity, analysis.formula, analysis.family))
+        return lambda: (
+            known[key] if key in known else known.setdefault(key, large_sample_truth(population, analysis))
+        )
     if stated is None:
         values = exact_truth(population, analysis)
     elif isinstance(stated, str):
@@ -125,7 +129,10 @@ def _handler(label: str, template: Any, resolve: _Resolver, setting: Setting) ->
 
 
 def resolve_cell(
-    parts: Mapping[str, Any], factors: Mapping[str, Any], read_table: Callable[[str], pd.DataFrame]
+    parts: Mapping[str, Any],
+    factors: Mapping[str, Any],
+    read_table: Callable[[str], pd.DataFrame],
+    known_truths: dict[str, Floats],
 ) -> Scenario:
     """`parts` holds the study's population, missing, analysis and methods."""
     resolve = _Resolver(factors)
@@ -142,7 +149,7 @@ def resolve_cell(
                 raise InputError(
                     'its terms repeat those of an earlier analysis; tell them apart with name = "..."'
                 )
-            truths.append(_truth(options.truth, population, analyses[-1]))
+            truths.append(_truth(options.truth, population, analyses[-1], known_truths))
     incomplete = frozenset(j for remover in removers for j in remover.targets)
     setting = Setting(population.columns, incomplete, tuple(analyses))
     for label, template in parts["methods"].items():

@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from fastmc.data.functions import describe_function, fingerprint
+from fastmc.data.fingerprints import describe_function, fingerprint
 from fastmc.errors import MOST_SEED, InputError, unknown, whole_number
 from fastmc.study.frozen import freeze
 from fastmc.study.grid import Cell, Grid, cell_key, describe_cell
@@ -101,6 +101,11 @@ class Study:
     def _scenarios(self) -> dict[str, Scenario]:
         return {}
 
+    @functools.cached_property
+    def _truths(self) -> dict[str, Any]:
+        """Those that take long to compute, and that cells share."""
+        return {}
+
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_scenarios"}
 
@@ -116,7 +121,7 @@ class Study:
         if scenario is None:
             parts = {name: getattr(self, name) for name in _PARTS}
             try:
-                scenario = resolve_cell(parts, self.factors.values(cell), self._read_table)
+                scenario = resolve_cell(parts, self.factors.values(cell), self._read_table, self._truths)
             except InputError as error:
                 raise InputError(
                     f"{error} (in the cell {describe_cell(cell)})" if cell else str(error)

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastmc.data.batch import Batch
 from fastmc.data.expressions import Expression
-from fastmc.errors import InputError, unknown
+from fastmc.errors import InputError, RunError, unknown
 from fastmc.methods.analysis import Analysis
 from fastmc.populations.population import Population
 from fastmc_kernels import OK, STATUS_NAMES
@@ -56,6 +56,36 @@ def _generating_coefficients(population: Population, analysis: Analysis) -> Floa
     return np.array([mean]) if is_mean and np.isfinite(mean) else None
 
 
+def _loadings(population: Population, j: int | None) -> Floats:
+    """A column less its mean, as weights on uncorrelated errors of variance 1; NaN if it is not so simple."""
+    weights = np.zeros(len(population.columns))
+    source = None if j is None else population.sources[j]
+    if j is None or source is None or source.spread is None:
+        return weights + np.nan
+    first = population.columns.index(source.columns[0])
+    weights[first : first + len(source.columns)] = source.spread[j - first]
+    slopes = source.predictor.slopes if source.predictor else {}
+    return weights + sum(slope * _loadings(population, term.column) for term, slope in slopes.items())
+
+
+def _projection(population: Population, analysis: Analysis) -> Floats | None:
+    """The least-squares coefficients, where the variables' means and covariances are known."""
+    moments = np.array(
+        [
+            [1.0, *np.zeros(len(population.columns))]
+            if term == Expression()
+            else [_mean(population, term), *_loadings(population, term.column)]
+            for term in (*analysis.x.expressions, analysis.outcome)
+        ]
+    )
+    if analysis.family != "gaussian" or not np.isfinite(moments).all():
+        return None
+    coefficients = np.linalg.lstsq(moments[:-1].T, moments[-1], rcond=1e-300)[0]
+    # A true zero must be exact, or relative measures would divide by rounding error.
+    shares = np.abs(coefficients) * np.linalg.norm(moments[:-1], axis=1)
+    return np.where(shares < 1e-13 * shares.sum(), 0.0, coefficients)
+
+
 def _fit_whole(analysis: Analysis, batch: Batch, what: str) -> Floats:
     fits = analysis.fit_rows(batch, batch.complete_rows([]))
     if fits.status[0] != OK:
@@ -74,9 +104,10 @@ def exact_truth(population: Population, analysis: Analysis) -> Floats:
             values = np.zeros((1, len(population.columns), source.table.shape[1]))
             values[0, members] = source.table
             return _fit_whole(analysis, Batch.complete(population.columns, values), "the whole file")
-        coefficients = _generating_coefficients(population, analysis)
-        if coefficients is not None:
-            return coefficients
+        for derive in (_generating_coefficients, _projection):
+            coefficients = derive(population, analysis)
+            if coefficients is not None:
+                return coefficients
     example = ", ".join(f'"{term}" = ...' for term in analysis.coefficients[:4])
     raise InputError(
         f"the true coefficients of {analysis.formula!r} do not follow from the population; state them, as in "
@@ -102,7 +133,11 @@ def large_sample_truth(population: Population, analysis: Analysis) -> Floats:
     for _ in range(_LARGE_SAMPLES * _LARGE_SAMPLE_ROWS // size):
         parts, rows = [], 0
         while rows < size:
-            parts.append(np.concatenate(population.draw(rng, -(-size // population.n)).values, axis=1))
+            try:
+                drawn = population.draw(rng, -(-size // population.n))
+            except Exception as error:
+                raise RunError(f"drawing the large sample for the true values failed: {error!r}") from error
+            parts.append(np.concatenate(drawn.values, axis=1))
             rows += parts[-1].shape[1]
         batch = Batch.complete(population.columns, np.concatenate(parts, axis=1)[None])
         estimates.append(_fit_whole(analysis, batch, "a large sample"))

@@ -1,10 +1,13 @@
 """A user's own population, missingness and method."""
 
 import functools
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import fastmc
 from tests.studies import SMALL, assert_same_rows, small
@@ -158,3 +161,77 @@ def test_a_changed_function_is_refused(versions, tmp_path):
 def test_a_function_with_the_wrong_parameters_is_refused_at_once():
     with pytest.raises(fastmc.InputError, match=r"methods\.mine: the function must take \(rng, data\)"):
         small(methods={"mine": lambda data: data})
+
+
+class Settings:
+    def __init__(self, by):
+        self.by = by
+
+
+def enclosing(thing):
+    return lambda rng, data: (thing, data)[1]
+
+
+def with_class(by):
+    class Constants:
+        BY = by
+
+    return Constants
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        stats.norm,
+        range,
+        Settings,
+        with_class,
+        lambda by: Path(str(by)),
+        lambda by: SimpleNamespace(by=by),
+        lambda by: functools.cache(shifting(by)),
+        lambda by: pd.DataFrame({"by": [by]}),
+    ],
+)
+def test_a_changed_object_that_a_function_uses_is_named(make, tmp_path):
+    for replications in (1, 2):
+        np.random.random()
+        fastmc.run(small(methods={"mine": enclosing(make(1))}), tmp_path, replications=replications)
+    with pytest.raises(fastmc.RunError, match=r"other values \(thing\)"):
+        fastmc.run(small(methods={"mine": enclosing(make(2))}), tmp_path)
+
+
+def test_a_method_keeps_its_own_intervals():
+    def own(rng, data):
+        return pd.DataFrame({"estimate": 1.0, "se": 1.0, "lower": [-1, 3], "upper": 6.0}, ["Intercept", "x"])
+
+    results = fastmc.run(
+        small(methods={"own": own}), replications=2, methods="own", where={"n": 40, "mechanism": "mar"}
+    )
+    assert results.summary()[["coverage", "width"]].to_numpy().tolist() == [[1, 7], [0, 3]]
+
+
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        (
+            {"methods": {"mine": lambda rng, data: data[["y", "x"]].to_numpy()}},
+            "mine failed.*an array must keep",
+        ),
+        (
+            {
+                "methods": {
+                    "mine": lambda rng, data: pd.DataFrame({"estimate": 1, "se": 1}, ["Intercept", "x", "x"])
+                }
+            },
+            "repeats a term",
+        ),
+        (
+            {"missing": lambda rng, data, mechanism: data.sort_values("y", ignore_index=True)},
+            "making the data.*only remove",
+        ),
+        ({"missing": lambda rng, data, mechanism: data.clip(upper=0)}, "making the data.*only remove"),
+    ],
+)
+def test_a_result_that_could_be_misread_is_refused(changes, words):
+    with pytest.raises(fastmc.RunError, match=f"(?s){words}"):
+        fastmc.run(small(**changes))

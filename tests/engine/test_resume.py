@@ -64,6 +64,15 @@ def test_columns_in_another_order_are_another_study(tmp_path):
         fastmc.run(one_cell({"n": 9, **dict(reversed(columns.items()))}), tmp_path)
 
 
+def test_a_report_made_during_a_run_does_not_outlive_it(tmp_path):
+    def reporter(rng, data):
+        (tmp_path / "report.html").write_text("so far")
+        return data
+
+    fastmc.run(small(methods={"reporter": reporter}), tmp_path, replications=2, workers=1)
+    assert not (tmp_path / "report.html").exists()
+
+
 def test_a_fraction_can_join_whole_levels(tmp_path):
     def study(means):
         return one_cell(

@@ -65,7 +65,7 @@ MISTAKES = [
     (method("locf", order=["y"]), ["two or more columns"]),
     ({"analysis": {"formula": "y ~ z"}}, ["analysis[0]", "unknown column 'z'"]),
     ({"analysis": {"formula": "y ~ x", "family": "logit"}}, ["binary outcome"]),
-    ({"analysis": {"formula": "x ~ y"}}, ["do not follow from the population", "large-sample"]),
+    ({"analysis": {"formula": "x ~ I(y^2)"}}, ["do not follow from the population", "large-sample"]),
     ({"analysis": {"formula": "y ~ x", "truth": {"x": 2}}}, ["truth", "Intercept"]),
     ({"analysis": [{"formula": "y ~ x"}, {"formula": "y ~ 1"}]}, ["analysis[1]", "name ="]),
     ({"replications": 0}, ["replications", "from 1 to 10,000,000"]),

@@ -140,3 +140,23 @@ def test_resampled_rows_have_the_whole_file_as_truth(tmp_path):
         fastmc.run(study.replace(), tmp_path / "run")
     with pytest.raises(fastmc.RunError, match="come out differently"):
         fastmc.replay(tmp_path / "run", {}, 1)
+
+
+@pytest.mark.parametrize(
+    ("formula", "expected"),
+    [
+        ("y ~ x", [1.5, 0.5]),
+        ("y ~ x + w", [1.5, 0.5, 0]),
+        ("z ~ x", [2.5, 1.5]),
+        ("x ~ y", [0, 0.5]),
+        ("y ~ x - 1", [1.25]),
+    ],
+)
+def test_linear_regressions_among_normal_columns(formula, expected):
+    population = {
+        "n": 50,
+        "pair": {"dist": "correlated-normal", "columns": ["x", "y"], "correlation": 0.5, "mean": [1, 2]},
+        "w": {"dist": "normal", "coef": {"x": 2}},
+        "z": {"dist": "normal", "intercept": 1, "coef": {"x": 1, "y": 1}, "sd": 3},
+    }
+    assert truth_of({"formula": formula}, population) == pytest.approx(expected, rel=1e-12, abs=0)
