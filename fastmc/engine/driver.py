@@ -49,7 +49,12 @@ class Driver:
         own_code = frozenset(label for label, handler in handlers.items() if not handler.compiled)
         grains = {label: 1 if label in own_code else scenario.block for label in handlers}
         return Job(
-            self._directory.typed(cell), grains, own_code, len(scenario.terms), request.study.replications
+            self._directory.typed(cell),
+            grains,
+            own_code,
+            not scenario.compiled,
+            len(scenario.terms),
+            request.study.replications,
         )
 
     def _planned(self, jobs: list[Job], pilot: int, target_mcse: float) -> list[Job]:

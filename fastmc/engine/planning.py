@@ -33,6 +33,7 @@ class Job:
     cell: Cell
     grains: Mapping[str, int]
     own_code: frozenset[str]  # the methods that run a user's function
+    own_data: bool  # whether the data come from one
     terms: int
     replications: int
 
@@ -84,7 +85,9 @@ def probes(work: Sequence[tuple[Job, Sequence[Entry]]], workers: int) -> list[Ta
     tasks: list[Task] = []
     for job, task in untimed:
         grain, pieces = job.grains[task.methods[0]], math.ceil(workers / len(untimed))
-        size = grain if grain > 1 else math.ceil(_FUNCTION_PROBES / len(work) / pieces)
+        may_raise = job.own_data or task.methods[0] in job.own_code
+        wanted = min(_FUNCTION_PROBES / len(work), task.stop - task.start) if may_raise else 1
+        size = math.ceil(wanted / pieces)
         tasks += itertools.islice(_split(task, size, grain), pieces)
     return tasks
 

@@ -17,7 +17,7 @@ from fastmc.study.grid import Cell, Grid, cell_key, describe_cell
 from fastmc.study.scenario import Scenario, resolve_cell
 
 MOST_REPLICATIONS = 10_000_000
-_CACHED_SCENARIOS = 512
+_CACHED_SCENARIOS = 4096
 _PARTS = ("population", "missing", "analysis", "methods")
 
 Part = Mapping[str, Any] | Callable[..., Any] | str

@@ -34,7 +34,8 @@ _PLAIN_STEPS = 4
 _PATIENT_STEPS = 300
 _VAST = 20.0  # a coefficient of the orthonormal design
 _LONGEST_JUMP = 0.2
-_MOST_CYCLES = 3000
+_JUMPING_CYCLES = 300
+_MOST_CYCLES = 30_000
 _UNBOUNDED_VARIANCE = 1e7  # of a coefficient of the orthonormal design
 
 
@@ -68,7 +69,7 @@ def _firth_limit(data: Expanded, models: Models, scratch: Floats) -> int:
             bend += (theta[j] - 2.0 * middle[j] + start[j]) ** 2
         if speed < 1e-21:
             return OK
-        if cycle < _MOST_CYCLES // 10:  # after that the jumps are going round in circles
+        if cycle < _JUMPING_CYCLES:  # after that the jumps are going round in circles
             jump = max(1.0, min(math.sqrt(speed / bend), 0.5 * _LONGEST_JUMP / math.sqrt(speed)))
             for j in range(k):
                 first, second = middle[j] - start[j], theta[j] - 2.0 * middle[j] + start[j]
