@@ -1,4 +1,4 @@
-"""Recognising a user's function or data in a later session, without storing either."""
+"""Recognising a user's function or data in a later run, without storing either."""
 
 import functools
 import hashlib
@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-# Their state changes by itself, or belongs to the session.
+# Their state changes by itself, or belongs to the process.
 _NAMED_ONLY = (types.ModuleType, np.random.RandomState, np.random.Generator, logging.Logger)
 
 
