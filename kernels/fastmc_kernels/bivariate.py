@@ -1,6 +1,6 @@
 """The standard bivariate normal distribution function Phi2(h, k; r), on lanes.
 
-For |r| <= 0.95 it is Drezner and Wesolowsky's (1990) integral over the correlation,
+For |r| <= 0.92 it is Drezner and Wesolowsky's (1990) integral over the correlation,
 
     Phi(h) Phi(k) + 1/(2 pi) int_0^r exp(-(h^2 - 2 s h k + k^2) / (2 (1 - s^2))) / sqrt(1 - s^2) ds,
 
@@ -18,7 +18,7 @@ from fastmc_kernels.jit import Floats, inlined, routine
 from fastmc_kernels.lanes import WIDTH, Lanes, count, load, maximum, minimum, store, total, where
 from fastmc_kernels.special import exp, normal
 
-_DIRECT_LIMIT = 0.95
+_DIRECT_LIMIT = 0.92
 _MOST_NODES = 2 * WIDTH
 RULE_SHAPE = (3, _MOST_NODES)
 _TAIL_BELOW = 1e-6
@@ -42,7 +42,7 @@ def prepare_rule(r: float, rule: Floats) -> int:
     if r > _DIRECT_LIMIT:
         r = math.sqrt((1.0 - r) / 2.0)
     end = r / (1.0 + math.sqrt(1.0 - r * r))
-    nodes = min(int(4.0 + 15.0 * end), _MOST_NODES) if end >= 0.0 else 1
+    nodes = min(int(4.6 + end * (11.0 + 9.0 * end)), _MOST_NODES) if end >= 0.0 else 1
     for i in range(0, nodes, WIDTH):
         t = end * load(_RULES, nodes, 0, i)
         wide, narrow = 1.0 + t * t, 1.0 - t * t

@@ -76,7 +76,8 @@ def test_log_normal_cdf():
 
 
 @pytest.mark.parametrize(
-    "r", [0, 0.03, 0.17, -0.32, 0.53, 0.67, 0.7, -0.7001, 0.8, 0.9, 0.95, -0.9501, 0.99, -0.9999, 1 - 1e-7]
+    "r",
+    [0, 0.03, 0.17, -0.32, 0.53, 0.67, 0.7, -0.7001, 0.8, 0.9, 0.92, -0.9201, 0.95, 0.99, -0.9999, 1 - 1e-7],
 )
 def test_bivariate_cdf(r):
     rng = np.random.default_rng(1)
@@ -91,3 +92,12 @@ def test_bivariate_cdf(r):
     assert_allclose(ours, expected, rtol=0, atol=1e-13)
     # An absolute 1e-14 is a relative 1e-8 where the tail path takes over; 1e-290 is the floor.
     assert_allclose(ours, expected, rtol=1e-8, atol=1e-288)
+
+
+def test_bivariate_cdf_has_enough_nodes_at_every_correlation():
+    """Owen's (1956) formula is quick, so it can visit each change in the number of nodes."""
+    h, k = np.random.default_rng(2).normal(size=(2, 400)) * 1.5
+    for r in np.linspace(-0.99, 0.99, 991):
+        owen = sum(special.owens_t(a, (b - r * a) / (a * np.sqrt(1 - r * r))) for a, b in ((h, k), (k, h)))
+        expected = (special.ndtr(h) + special.ndtr(k) - (h * k < 0)) / 2 - owen
+        assert_allclose(phi2(h, k, np.ones(400), r), expected, rtol=0, atol=1e-13)
