@@ -98,11 +98,13 @@ def match_sorted(
     k = min(k, n)
     keys, starts = pool.keys[SORTED], pool.numbers[STARTS]
     assign_buckets(targets, size, pool.curve[0], pool.curve[1], n, out)
-    ties_prepared = False
-    for i in range(size):
+    for i in range(size):  # apart from the draws, so that many searches can wait for memory at once
         target, bucket = targets[i], out[i]
         low, high = max(signed(starts[bucket]) - k, 0), min(signed(starts[1:][bucket]), n - k)
-        first = _nearest_window(keys, target, k, MARGIN + low, MARGIN + high)
+        out[i] = _nearest_window(keys, target, k, MARGIN + low, MARGIN + high)
+    ties_prepared = False
+    for i in range(size):
+        target, first = targets[i], signed(out[i])
         chosen = first - MARGIN + random_index(rng, k)
         after = keys[unsigned(first + k)]
         lowest = keys[unsigned(first)]
