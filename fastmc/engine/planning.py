@@ -101,6 +101,8 @@ def sized_tasks(work: Sequence[tuple[Job, Sequence[Entry]]], workers: int) -> li
     ]
     whole = sum(seconds * (task.stop - task.start) for _, task, seconds in timed)
     wanted = min(_TASK_SECONDS, max(whole / workers / _TASKS_PER_WORKER, _SHORTEST_TASK_SECONDS))
+    if workers == 1:  # nobody to finish together with
+        wanted = _TASK_SECONDS
     placed = []
     for number, (job, task, seconds) in enumerate(timed):
         size = min(round(wanted / seconds), _MOST_TASK_ROWS // (len(task.methods) * job.terms))

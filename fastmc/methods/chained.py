@@ -168,7 +168,7 @@ class ImputationModel:
 
 
 def most_missing(batch: Batch) -> int:
-    return max(observed.size - int(np.count_nonzero(observed)) for observed in batch.observed)
+    return batch.observed[0].size - int(min(map(np.count_nonzero, batch.observed)))
 
 
 def by_position(named: Mapping[str, object], columns: tuple[Column, ...]) -> dict[int, Any]:
