@@ -184,9 +184,7 @@ class RunDirectory:
                 own = [entry for entry in self.entries[cell_key(cell)] if label in entry.task.methods]
                 seconds = sum(entry.seconds[entry.task.methods.index(label)] for entry in own)
                 if own:
-                    lines.append(
-                        (*cell.values(), label, sum(e.task.stop - e.task.start for e in own), seconds)
-                    )
+                    lines.append((*cell.values(), label, sum(e.task.replications for e in own), seconds))
         return pd.DataFrame(
             lines, columns=[*self.record["study"]["grid"], "method", "replications", "seconds"]
         )

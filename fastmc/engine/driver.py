@@ -69,8 +69,7 @@ class Driver:
         if capped:
             self._progress.say(
                 f"{capped} of {len(jobs)} cells need more than the cap of {jobs[0].replications:,} "
-                "replications "
-                f"for a Monte Carlo SE of {target_mcse:g}."
+                f"replications for a Monte Carlo SE of {target_mcse:g}."
             )
         return planned
 
@@ -103,7 +102,7 @@ class Driver:
                 tasks = [held.entry.task for held in self._held if label in held.entry.task.methods]
                 assert part.failure is not None
                 culprit = "making the data" if part.failure.in_data else label
-                tries = sum(task.stop - task.start for task in tasks)
+                tries = sum(task.replications for task in tasks)
                 raise RunError(
                     f"{culprit} failed in each of its first {tries} replications:\n{part.failure.traceback}"
                 )

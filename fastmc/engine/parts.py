@@ -14,9 +14,8 @@ import pyarrow.parquet as pq
 from fastmc.data.functions import Failure
 from fastmc.engine.clock import CLOCKS
 from fastmc.engine.replications import Rows, Task, run_replications
-from fastmc.errors import InputError
 from fastmc.methods.fits import confidence_limits
-from fastmc.study.grid import cell_key, describe_cell
+from fastmc.study.grid import cell_key, in_cell
 from fastmc.study.study import Study
 from fastmc_kernels import STATUS_NAMES
 
@@ -117,12 +116,8 @@ def compute_part(study: Study, task: Task) -> Part:
     """What a worker does with a task. The driver has only to write the bytes."""
     began = CLOCKS.cpu()
     scenario = study.scenario(task.cell)
-    try:
+    with in_cell(task.cell):
         rows = run_replications(scenario, study.seed, task)
-    except InputError as error:
-        raise InputError(
-            f"{error} (in the cell {describe_cell(task.cell)})" if task.cell else str(error)
-        ) from None
     table = _table(rows)
     overhead = max(CLOCKS.cpu() - began - sum(rows.seconds), 0.0)
     entry = Entry(task, tuple(rows.seconds), overhead, len(rows.failures) == task.size)

@@ -70,7 +70,7 @@ def _seconds_each(task: Task, entries: Sequence[Entry]) -> float | None:
         if not own:
             return None
         spent = sum(e.seconds[e.task.methods.index(label)] + e.overhead / len(e.task.methods) for e in own)
-        seconds += spent / sum(entry.task.stop - entry.task.start for entry in own)
+        seconds += spent / sum(entry.task.replications for entry in own)
     return max(seconds, 1e-7)
 
 
@@ -86,7 +86,7 @@ def probes(work: Sequence[tuple[Job, Sequence[Entry]]], workers: int) -> list[Ta
     for job, task in untimed:
         grain, pieces = job.grains[task.methods[0]], math.ceil(workers / len(untimed))
         may_raise = job.own_data or task.methods[0] in job.own_code
-        wanted = min(_FUNCTION_PROBES / len(work), task.stop - task.start) if may_raise else 1
+        wanted = min(_FUNCTION_PROBES / len(work), task.replications) if may_raise else 1
         size = math.ceil(wanted / pieces)
         tasks += itertools.islice(_split(task, size, grain), pieces)
     return tasks
@@ -99,7 +99,7 @@ def sized_tasks(work: Sequence[tuple[Job, Sequence[Entry]]], workers: int) -> li
         for job, entries in work
         for t in remaining(job, entries)
     ]
-    whole = sum(seconds * (task.stop - task.start) for _, task, seconds in timed)
+    whole = sum(seconds * task.replications for _, task, seconds in timed)
     wanted = min(_TASK_SECONDS, max(whole / workers / _TASKS_PER_WORKER, _SHORTEST_TASK_SECONDS))
     if workers == 1:  # nobody to finish together with
         wanted = _TASK_SECONDS

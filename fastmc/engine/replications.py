@@ -25,8 +25,12 @@ class Task:
     stop: int
 
     @property
+    def replications(self) -> int:
+        return self.stop - self.start
+
+    @property
     def size(self) -> int:
-        return (self.stop - self.start) * len(self.methods)
+        return self.replications * len(self.methods)
 
 
 class Rows:
@@ -34,7 +38,7 @@ class Rows:
 
     def __init__(self, task: Task, terms: list[str]) -> None:
         self.task, self.terms = task, terms
-        shape = (task.stop - task.start, len(task.methods), len(terms))
+        shape = (task.replications, len(task.methods), len(terms))
         self.estimate, self.se, self.df, self.truth, self.missing_rate = np.full((5, *shape), np.nan)
         self.limits = np.full((2, *shape), np.nan)  # where a method gives its own
         self.status, self.n_used = np.zeros((2, *shape), np.int64)

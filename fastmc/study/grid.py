@@ -3,7 +3,8 @@
 import itertools
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from fastmc.errors import InputError, unknown
@@ -142,3 +143,12 @@ def substitute(template: Any, values: Mapping[str, Any], used: set[str]) -> Any:
 
 def describe_cell(cell: Cell) -> str:
     return ", ".join(f"{factor}={level}" for factor, level in cell.items())
+
+
+@contextmanager
+def in_cell(cell: Cell) -> Iterator[None]:
+    """Say in which cell a mistake showed."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{error} (in the cell {describe_cell(cell)})" if cell else str(error)) from None

@@ -13,7 +13,7 @@ import pandas as pd
 from fastmc.data.fingerprints import describe_function, fingerprint
 from fastmc.errors import MOST_SEED, InputError, unknown, whole_number
 from fastmc.study.frozen import freeze
-from fastmc.study.grid import Cell, Grid, cell_key, describe_cell
+from fastmc.study.grid import Cell, Grid, cell_key, in_cell
 from fastmc.study.scenario import Scenario, resolve_cell
 
 MOST_REPLICATIONS = 10_000_000
@@ -120,28 +120,19 @@ class Study:
         scenario = self._scenarios.get(key := cell_key(cell))
         if scenario is None:
             parts = {name: getattr(self, name) for name in _PARTS}
-            try:
+            with in_cell(cell):
                 scenario = resolve_cell(parts, self.factors.values(cell), self._read_table, self._truths)
-            except InputError as error:
-                raise InputError(
-                    f"{error} (in the cell {describe_cell(cell)})" if cell else str(error)
-                ) from None
-            if (
-                len(self._scenarios) >= _CACHED_SCENARIOS or self.tables
-            ):  # a scenario holds a copy of its table
+            # With a data file only one is kept, since each scenario holds a copy of the table.
+            if len(self._scenarios) >= _CACHED_SCENARIOS or self.tables:
                 self._scenarios.clear()
             self._scenarios[key] = scenario
         return scenario
 
     def select_methods(self, methods: Sequence[str] | str | None) -> list[str]:
         """The labels, in the study's order."""
-        wanted = (
-            list(self.methods)
-            if methods is None
-            else [methods]
-            if isinstance(methods, str)
-            else list(methods)
-        )
+        if methods is None:
+            return list(self.methods)
+        wanted = [methods] if isinstance(methods, str) else list(methods)
         for label in wanted or [""]:
             if label not in self.methods:
                 raise unknown("method", label, self.methods)
