@@ -49,7 +49,7 @@ class _Digests:
 
     def _parts(self, value: Any) -> Any:
         if isinstance(value, pd.DataFrame | pd.Series):
-            return [pd.util.hash_pandas_object(value).to_numpy()]
+            return list(pd.DataFrame(value).columns), pd.util.hash_pandas_object(value).to_numpy()
         if isinstance(value, np.ndarray):
             return value.shape, value.tolist() if value.dtype == object else hashlib.sha256(
                 value.tobytes()

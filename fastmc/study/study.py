@@ -144,7 +144,7 @@ class Study:
         return {name: _plain(getattr(self, name)) for name in names}
 
     def table_fingerprints(self) -> dict[str, str]:
-        return {file: fingerprint([list(table.columns), table]) for file, table in self.tables.items()}
+        return {file: fingerprint(table) for file, table in self.tables.items()}
 
 
 def _run_options(replications: Any, seed: Any) -> dict[str, int]:

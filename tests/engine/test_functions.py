@@ -190,6 +190,7 @@ def with_class(by):
         lambda by: SimpleNamespace(by=by),
         lambda by: functools.cache(shifting(by)),
         lambda by: pd.DataFrame({"by": [by]}),
+        lambda by: pd.DataFrame({f"column {by}": [0]}),
     ],
 )
 def test_a_changed_object_that_a_function_uses_is_named(make, tmp_path):
