@@ -10,10 +10,10 @@ from fastmc.engine.clock import CLOCKS
 
 CHEAPEST = {"n": 50, "prop": 0.1, "mechanism": "mar-weak", "covariates": "complete"}
 KERNEL_CALLS = [
-    "fastmc.data.expressions.evaluate_batch",
-    "fastmc.methods.analysis.analyse_batch",
-    "fastmc.methods.chained.impute_batch",
-    "fastmc.methods.fits.rubin",
+    "fastmc.formulas.expressions.evaluate_batch",
+    "fastmc.analysis.regression.analyse_batch",
+    "fastmc.methods.mi.model.impute_batch",
+    "fastmc.analysis.fits.rubin",
     "fastmc.methods.selection.ibrahim_lipsitz_batch",
     "fastmc.missingness.mechanisms.ampute_batch",
 ]

@@ -10,19 +10,19 @@ from fastmc.version import __version__
 _HOMES = {
     "Results": "fastmc.results.results",
     "Study": "fastmc.study.study",
-    "ampute": "fastmc.applied.amputation",
-    "delta_sweep": "fastmc.applied.sensitivity",
-    "fit": "fastmc.applied.fitting",
+    "ampute": "fastmc.own_data.amputation",
+    "delta_sweep": "fastmc.own_data.sensitivity",
+    "fit": "fastmc.own_data.fitting",
     "load_study": "fastmc.study.files",
-    "mice": "fastmc.applied.imputation",
-    "missing_pattern": "fastmc.applied.diagnostics",
+    "mice": "fastmc.own_data.imputation",
+    "missing_pattern": "fastmc.own_data.diagnostics",
     "open_run": "fastmc.runs",
-    "plot_pattern": "fastmc.applied.plots",
-    "pool": "fastmc.applied.pooling",
-    "read_table": "fastmc.tables.reading",
+    "plot_pattern": "fastmc.own_data.plots",
+    "pool": "fastmc.own_data.pooling",
+    "read_table": "fastmc.files.reading",
     "replay": "fastmc.runs",
     "run": "fastmc.runs",
-    "summarize": "fastmc.results.summary",
+    "summarize": "fastmc.results.measures.summary",
 }
 
 __all__ = ["FastmcError", "InputError", "RunError", "__version__"]

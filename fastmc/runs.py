@@ -8,17 +8,17 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+from fastmc.core.progress import COMPILING, Progress, showing_progress
+from fastmc.core.workers import worker_count
 from fastmc.engine.directory import RunDirectory
 from fastmc.engine.driver import Driver, Executor
 from fastmc.engine.record import Request
 from fastmc.engine.replay import Replay, replay_replication
 from fastmc.errors import InputError, RunError
-from fastmc.progress import COMPILING, Progress, showing_progress
 from fastmc.results.results import Results
 from fastmc.study.files import load_study
 from fastmc.study.study import Study
-from fastmc.workers import worker_count
-from fastmc_kernels.cache import cache_directory
+from fastmc_kernels.compiler.cache import cache_directory
 
 
 def _executor(

@@ -54,7 +54,7 @@ def run(
     ] = None,
 ) -> None:
     """Run a study, or go on with one, and show its summary."""
-    from fastmc.results.terminal import print_summary
+    from fastmc.results.report.terminal import print_summary
 
     try:
         results = fastmc.run(
@@ -94,7 +94,7 @@ def replay(
     ] = None,
 ) -> None:
     """Write one replication's complete data, incomplete data and fits as CSV files."""
-    from fastmc.tables.writing import write_csv
+    from fastmc.files.writing import write_csv
 
     again = fastmc.replay(directory, _read_where(where), rep)
     folder = out or directory / "replays" / again.name

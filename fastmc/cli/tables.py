@@ -88,7 +88,7 @@ def impute(
     **reading: Any,
 ) -> None:
     """Impute a file, and write the data and every imputation in one long table."""
-    from fastmc.tables.writing import check_writable, write_table
+    from fastmc.files.writing import check_writable, write_table
 
     file, out = file.expanduser(), out.expanduser()
     check_writable(out)

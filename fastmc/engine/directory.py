@@ -16,7 +16,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from fastmc.atomic import DRAFT_PATTERN, replacing
+from fastmc.core.atomic import DRAFT_PATTERN, replacing
 from fastmc.engine.parts import Entry, Part, encode_part, read_entry
 from fastmc.engine.record import FORMAT, Record, Request, updated_record
 from fastmc.errors import InputError, RunError

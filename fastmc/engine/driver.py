@@ -5,13 +5,13 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
+from fastmc.core.progress import Progress
 from fastmc.engine.directory import RunDirectory
 from fastmc.engine.parts import Entry, Part
 from fastmc.engine.planning import PILOT_REPLICATIONS, Job, probes, remaining, replications_for, sized_tasks
 from fastmc.engine.record import Request
 from fastmc.engine.replications import Task
 from fastmc.errors import RunError
-from fastmc.progress import Progress
 from fastmc.study.grid import Cell, cell_key
 
 

@@ -11,10 +11,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from fastmc.data.functions import Failure
+from fastmc.analysis.fits import confidence_limits
+from fastmc.core.functions import Failure
 from fastmc.engine.clock import CLOCKS
 from fastmc.engine.replications import Rows, Task, run_replications
-from fastmc.methods.fits import confidence_limits
 from fastmc.study.grid import cell_key, in_cell
 from fastmc.study.study import Study
 from fastmc_kernels import STATUS_NAMES

@@ -8,7 +8,8 @@ from urllib.parse import quote
 import numpy as np
 import pandas as pd
 
-from fastmc.data.batch import Batch
+from fastmc.core.batch import Batch
+from fastmc.core.frames import to_frame
 from fastmc.engine.directory import RunDirectory
 from fastmc.engine.record import Record
 from fastmc.engine.replications import Task, make_data, run_replications
@@ -16,7 +17,6 @@ from fastmc.engine.streams import Streams
 from fastmc.errors import InputError, RunError
 from fastmc.study.grid import Cell, Grid, cell_key, describe_cell, substitute
 from fastmc.study.study import Study
-from fastmc.tables.encoding import to_frame
 
 
 @dataclass(frozen=True)

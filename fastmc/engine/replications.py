@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastmc.data.batch import Batch
-from fastmc.data.functions import Failure
+from fastmc.analysis.fits import Fits
+from fastmc.core.batch import Batch
+from fastmc.core.functions import Failure
 from fastmc.engine.clock import CLOCKS
 from fastmc.engine.streams import Streams
 from fastmc.methods.custom import failed_fits
-from fastmc.methods.fits import Fits
 from fastmc.study.grid import Cell
 from fastmc.study.scenario import Scenario
 

@@ -5,7 +5,7 @@ import hashlib
 import numpy as np
 
 from fastmc.study.grid import Cell, cell_key
-from fastmc_kernels.jit import Generator
+from fastmc_kernels.compiler.jit import Generator
 
 
 class Streams:

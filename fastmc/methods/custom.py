@@ -10,16 +10,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastmc.data.batch import Batch
-from fastmc.data.functions import Failure, with_factors
+from fastmc.analysis.fits import Fits, pool_fits
+from fastmc.analysis.regression import Analysis
+from fastmc.core.batch import Batch
+from fastmc.core.frames import to_batch, to_frame
+from fastmc.core.functions import Failure, with_factors
 from fastmc.errors import InputError
-from fastmc.methods.analysis import Analysis
 from fastmc.methods.deletion import fit_available
-from fastmc.methods.fits import Fits, pool_fits
 from fastmc.methods.method import Handler, Setting
-from fastmc.tables.encoding import to_batch, to_frame
 from fastmc_kernels import NOT_CONVERGED, OK
-from fastmc_kernels.jit import Generator
+from fastmc_kernels.compiler.jit import Generator
 
 
 def _read_table(table: pd.DataFrame, analysis: Analysis, n_used: int) -> Fits:

@@ -2,12 +2,12 @@
 
 import itertools
 
-from fastmc.data.batch import Batch, locate
-from fastmc.data.options import Names
+from fastmc.analysis.fits import Fits
+from fastmc.core.batch import Batch, locate
+from fastmc.core.options import Names
 from fastmc.errors import InputError
-from fastmc.methods.fits import Fits
 from fastmc.methods.method import Handler, Method, Setting
-from fastmc_kernels.jit import Generator
+from fastmc_kernels.compiler.jit import Generator
 
 
 def fit_available(setting: Setting, batch: Batch) -> list[Fits]:

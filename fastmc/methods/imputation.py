@@ -6,12 +6,14 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from fastmc.data.batch import Batch, locate
-from fastmc.data.expressions import Expression
-from fastmc.data.formula import read_predictors
-from fastmc.data.options import at
+from fastmc.analysis.fits import Fits
+from fastmc.core.batch import Batch, locate
+from fastmc.core.options import at
 from fastmc.errors import InputError
-from fastmc.methods.chained import (
+from fastmc.formulas.expressions import Expression
+from fastmc.formulas.formula import read_predictors
+from fastmc.methods.method import Handler, Method, Setting
+from fastmc.methods.mi.model import (
     DETERMINISTIC,
     ImputationModel,
     as_inputs,
@@ -19,9 +21,7 @@ from fastmc.methods.chained import (
     check_imputer_names,
     read_inputs,
 )
-from fastmc.methods.fits import Fits
-from fastmc.methods.method import Handler, Method, Setting
-from fastmc_kernels.jit import Generator
+from fastmc_kernels.compiler.jit import Generator
 
 NO_EXCLUSION = (
     "the selection equation holds no variable beyond the outcome equation, "

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from fastmc.data.batch import Batch, Column
-from fastmc.data.options import Options
+from fastmc.analysis.fits import Fits
+from fastmc.analysis.regression import Analysis
+from fastmc.core.batch import Batch, Column
+from fastmc.core.options import Options
 from fastmc.errors import InputError
-from fastmc.methods.analysis import Analysis
-from fastmc.methods.fits import Fits
-from fastmc_kernels.jit import Generator
+from fastmc_kernels.compiler.jit import Generator
 
 
 @dataclass(frozen=True)

@@ -7,17 +7,17 @@ from typing import ClassVar
 
 import numpy as np
 
-from fastmc.data.batch import Batch
-from fastmc.data.formula import Predictors, read_predictors
-from fastmc.data.options import at
+from fastmc.analysis.fits import Fits
+from fastmc.analysis.regression import Analysis
+from fastmc.core.batch import Batch
+from fastmc.core.options import at
 from fastmc.errors import InputError
-from fastmc.methods.analysis import Analysis
-from fastmc.methods.fits import Fits
+from fastmc.formulas.formula import Predictors, read_predictors
 from fastmc.methods.imputation import NO_EXCLUSION
 from fastmc.methods.method import Handler, Method, Setting
 from fastmc_kernels import SINGULAR, fit_heckman
 from fastmc_kernels.batches import ibrahim_lipsitz_batch
-from fastmc_kernels.jit import Flags, Floats
+from fastmc_kernels.compiler.jit import Flags, Floats
 
 
 def _second_equation(text: str | None, analysis: Analysis, setting: Setting) -> Predictors:

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 from pydantic import BeforeValidator, Field
 
-from fastmc.data.batch import Batch, Column, locate
-from fastmc.data.expressions import Design, LinearPredictor, read_expression
-from fastmc.data.functions import with_factors
-from fastmc.data.options import Correlation, Names, Options, Positive, Share
+from fastmc.core.batch import Batch, Column, locate
+from fastmc.core.frames import to_batch, to_frame
+from fastmc.core.functions import with_factors
+from fastmc.core.options import Correlation, Names, Options, Positive, Share
 from fastmc.errors import InputError
-from fastmc.tables.encoding import to_batch, to_frame
+from fastmc.formulas.expressions import Design, LinearPredictor, read_expression
 from fastmc_kernels import (
     LEFT,
     MID,
@@ -26,7 +26,7 @@ from fastmc_kernels import (
     ampute_selection,
 )
 from fastmc_kernels.batches import ampute_batch
-from fastmc_kernels.jit import Floats, Generator
+from fastmc_kernels.compiler.jit import Floats, Generator
 
 _SHAPES = {"right": RIGHT, "left": LEFT, "mid": MID, "tail": TAIL}
 _SCALES = {"sd": PER_SD, "raw": PER_UNIT, "score": STANDARDISED_SCORE}

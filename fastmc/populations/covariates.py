@@ -6,12 +6,12 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from fastmc.data.batch import Batch, Column
-from fastmc.data.options import Correlation, Names, Positive, Share
+from fastmc.core.batch import Batch, Column
+from fastmc.core.frames import describe, to_batch
+from fastmc.core.options import Correlation, Names, Positive, Share
 from fastmc.errors import InputError, unknown
 from fastmc.populations.source import Context, Distribution, Source, shape_of
-from fastmc.tables.encoding import describe, to_batch
-from fastmc_kernels.jit import Floats, Generator
+from fastmc_kernels.compiler.jit import Floats, Generator
 
 _MOST_LEVELS = 100
 Labels = Annotated[tuple[int | float | str, ...], Field(min_length=2, max_length=_MOST_LEVELS)]

@@ -6,15 +6,15 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
-from fastmc.data.batch import Batch, Column
-from fastmc.data.functions import Failure, wanted_factors, with_factors
-from fastmc.data.options import at, read_kind
+from fastmc.core.batch import Batch, Column
+from fastmc.core.frames import describe, to_batch
+from fastmc.core.functions import Failure, wanted_factors, with_factors
+from fastmc.core.options import at, read_kind
 from fastmc.errors import InputError, RunError
 from fastmc.populations.covariates import Categorical, CorrelatedNormal, Resample, Strata, Uniform
 from fastmc.populations.regressions import Bernoulli, Lognormal, Normal, Poisson, Skewed, TruncatedNormal
 from fastmc.populations.source import Context, Distribution, Source
-from fastmc.tables.encoding import describe, to_batch
-from fastmc_kernels.jit import Generator
+from fastmc_kernels.compiler.jit import Generator
 
 MOST_VALUES = 200_000_000  # rows times columns
 

@@ -8,13 +8,13 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from fastmc.data.batch import Batch, Column
-from fastmc.data.expressions import Design, LinearPredictor, read_expression
-from fastmc.data.options import Positive, Share, at
+from fastmc.core.batch import Batch, Column
+from fastmc.core.options import Positive, Share, at
 from fastmc.errors import InputError
+from fastmc.formulas.expressions import Design, LinearPredictor, read_expression
 from fastmc.populations.source import Context, Distribution, Source, shape_of
 from fastmc_kernels import truncated_normal_each
-from fastmc_kernels.jit import Floats, Generator
+from fastmc_kernels.compiler.jit import Floats, Generator
 
 Bound = Annotated[float, Field(allow_inf_nan=True)]
 

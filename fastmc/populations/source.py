@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
-from fastmc.data.batch import Batch, Column
-from fastmc.data.expressions import LinearPredictor
-from fastmc.data.options import Options
-from fastmc_kernels.jit import Floats, Generator
+from fastmc.core.batch import Batch, Column
+from fastmc.core.options import Options
+from fastmc.formulas.expressions import LinearPredictor
+from fastmc_kernels.compiler.jit import Floats, Generator
 
 
 @dataclass(frozen=True)

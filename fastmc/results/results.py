@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from fastmc.errors import unknown
-from fastmc.results.columns import factor_column
-from fastmc.results.overview import extent
-from fastmc.results.slicing import Names, Where, defined, resolve, select
+from fastmc.files.writing import write_csv
+from fastmc.results.measures.columns import factor_column
+from fastmc.results.measures.overview import extent
+from fastmc.results.measures.slicing import Names, Where, defined, resolve, select
+from fastmc.results.measures.summary import summarize_cells
 from fastmc.results.source import StoredRun
-from fastmc.results.summary import summarize_cells
-from fastmc.tables.writing import write_csv
 
 # Matplotlib, SciPy and Jinja are slow to load, so the methods that need them import them.
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from fastmc.results.plots import Chart
+    from fastmc.results.plots.charts import Chart
 
 
 class Results:
@@ -92,7 +92,7 @@ class Results:
         names it. Interactions go up to `order`: by default 2, or 1 if that would leave no residual.
         The last row, the residual, is the error term. `.attrs["note"]` says all this for a caption.
         """
-        from fastmc.results.anova import anova
+        from fastmc.results.measures.anova import anova
 
         return anova(self.summary(), measure, where, order)
 
@@ -123,23 +123,23 @@ class Results:
 
     def plot_zipper(self, where: Where = None) -> "Figure":
         """Each replication's interval, for the few cells and terms that `where` picks."""
-        from fastmc.results.panels import method_styles
-        from fastmc.results.zipper import zipper
+        from fastmc.results.plots.panels import method_styles
+        from fastmc.results.plots.zipper import zipper
 
         chosen = defined(select(self.summary(), where), "coverage")
         cells = self.cells({**(where or {}), "term": chosen["term"].unique().tolist()})
         return zipper(chosen, cells, method_styles(self.methods))
 
     def _chart(self, measure: str, where: Where) -> "Chart":
-        from fastmc.results.panels import method_styles
-        from fastmc.results.plots import Chart
+        from fastmc.results.plots.charts import Chart
+        from fastmc.results.plots.panels import method_styles
 
         return Chart(self.summary(), method_styles(self.methods), measure, where)
 
     def report(self, path: str | Path | None = None) -> Path:
         """Write a self-contained HTML page; by default report.html in the run directory."""
-        from fastmc.results.export import write_text
-        from fastmc.results.report import render_report
+        from fastmc.results.report.export import write_text
+        from fastmc.results.report.page import render_report
 
         path = self.path / "report.html" if path is None else Path(path)
         write_text(render_report(self), path)
@@ -147,8 +147,8 @@ class Results:
 
     def export(self, directory: str | Path | None = None, format: str = "csv") -> list[Path]:
         """Write the report's tables as `csv`, `markdown` or `latex`; by default in the run's tables/."""
-        from fastmc.results.export import write_tables
-        from fastmc.results.tables import paper_tables
+        from fastmc.results.report.export import write_tables
+        from fastmc.results.report.tables import paper_tables
 
         return write_tables(paper_tables(self), Path(directory or self.path / "tables"), format)
 

@@ -6,19 +6,19 @@ from typing import Any
 
 import pandas as pd
 
-from fastmc.data.functions import wanted_factors
-from fastmc.data.options import Options, at, read_kind
+from fastmc.analysis.regression import Analysis
+from fastmc.core.functions import wanted_factors
+from fastmc.core.options import Options, at, read_kind
 from fastmc.errors import InputError, unknown
 from fastmc.methods import custom
-from fastmc.methods.analysis import Analysis
-from fastmc.methods.catalogue import METHODS
 from fastmc.methods.method import Handler, Setting
+from fastmc.methods.registry import METHODS
 from fastmc.missingness import mechanisms
 from fastmc.missingness.mechanisms import MECHANISMS, Remover
 from fastmc.populations.population import DescribedPopulation, FunctionPopulation, Population
 from fastmc.study.grid import substitute
 from fastmc.study.truth import COMPLETE_DATA, LARGE_SAMPLE, exact_truth, large_sample_truth, stated_truth
-from fastmc_kernels.jit import Floats
+from fastmc_kernels.compiler.jit import Floats
 
 # Replications that share a stream, by the largest data set (rows times columns) that gets so many.
 _BLOCKS = ((5_000, 50), (100_000, 10))

@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from fastmc.data.fingerprints import describe_function, fingerprint
+from fastmc.core.fingerprints import describe_function, fingerprint
 from fastmc.errors import MOST_SEED, InputError, unknown, whole_number
 from fastmc.study.frozen import freeze
 from fastmc.study.grid import Cell, Grid, cell_key, in_cell
@@ -110,7 +110,7 @@ class Study:
         return {name: value for name, value in vars(self).items() if name != "_scenarios"}
 
     def _read_table(self, file: str) -> pd.DataFrame:
-        from fastmc.tables.reading import read_table
+        from fastmc.files.reading import read_table
 
         if file not in self.tables:
             self.tables[file] = read_table(Path(self.folder or ".") / file)

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from fastmc.data.batch import Batch
-from fastmc.data.expressions import Expression
+from fastmc.analysis.regression import Analysis
+from fastmc.core.batch import Batch
 from fastmc.errors import InputError, RunError, unknown
-from fastmc.methods.analysis import Analysis
+from fastmc.formulas.expressions import Expression
 from fastmc.populations.population import Population
 from fastmc_kernels import OK, STATUS_NAMES
-from fastmc_kernels.jit import Floats
+from fastmc_kernels.compiler.jit import Floats
 
 COMPLETE_DATA, LARGE_SAMPLE = "complete-data", "large-sample"
 _LARGE_SAMPLES, _LARGE_SAMPLE_ROWS = 10, 1_000_000

@@ -7,18 +7,18 @@ import math
 
 import numpy as np
 
-from fastmc_kernels.amputation import ampute_patterns
-from fastmc_kernels.binary import GAUSSIAN, SCRATCH_ROWS
 from fastmc_kernels.chained.chain import build_chain
 from fastmc_kernels.chained.plan import Plan
 from fastmc_kernels.chained.sweeps import run_chains
-from fastmc_kernels.expressions import VARIABLE, Program, evaluate
-from fastmc_kernels.ibrahim_lipsitz import fit_ibrahim_lipsitz
-from fastmc_kernels.jit import Flags, Floats, Generator, Indices, Integers, kernel, routine
-from fastmc_kernels.lanes import WIDTH, load, maximum, minimum, store, zero_rows
-from fastmc_kernels.linalg import copy, dot, fill
-from fastmc_kernels.newton import new_workspace, to_original_units
-from fastmc_kernels.regression import fit_prepared, prepare_design
+from fastmc_kernels.compiler.jit import Flags, Floats, Generator, Indices, Integers, kernel, routine
+from fastmc_kernels.compiler.lanes import WIDTH, load, maximum, minimum, store, zero_rows
+from fastmc_kernels.families.binary import GAUSSIAN, SCRATCH_ROWS
+from fastmc_kernels.families.fitting import fit_prepared, prepare_design
+from fastmc_kernels.numerics.expressions import VARIABLE, Program, evaluate
+from fastmc_kernels.numerics.linalg import copy, dot, fill
+from fastmc_kernels.numerics.newton import new_workspace, to_original_units
+from fastmc_kernels.sampling.amputation import ampute_patterns
+from fastmc_kernels.selection.ibrahim_lipsitz import fit_ibrahim_lipsitz
 from fastmc_kernels.status import OK, SINGULAR
 
 

@@ -5,9 +5,9 @@ import statsmodels.formula.api as smf
 
 import fastmc
 from fastmc import InputError
-from fastmc.applied.arguments import read_frame
-from fastmc.applied.coding import as_batch
-from fastmc.applied.model import Formula, Model
+from fastmc.own_data.arguments import read_frame
+from fastmc.own_data.coding import as_batch
+from fastmc.own_data.model import Formula, Model
 
 rng = np.random.default_rng(1)
 DATA = pd.DataFrame(rng.normal(size=(300, 4)), columns=["y", "x", "z", "a b"]).assign(

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import fastmc_kernels as kernels
 from fastmc_kernels import batches
-from fastmc_kernels import expressions as op
+from fastmc_kernels.numerics import expressions as op
 from tests.kernels.samples import MECHANISMS, mnar_sample
 
 

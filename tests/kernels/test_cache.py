@@ -10,7 +10,7 @@ import pytest
 
 import fastmc_kernels
 
-CALLEE = "from fastmc_kernels.jit import routine\n@routine\ndef callee(x): return x + {}\n"
+CALLEE = "from fastmc_kernels.compiler.jit import routine\n@routine\ndef callee(x): return x + {}\n"
 CALLER = "from .jit import kernel\nfrom .callee import callee\n@kernel\ndef caller(x): return 2 * callee(x)\n"
 SCRIPT = "from fastmc_kernels import caller; print(caller(1), 'hit' if caller.stats.cache_hits else 'miss')"
 

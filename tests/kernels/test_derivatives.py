@@ -6,14 +6,14 @@ from numba import njit
 from numpy.testing import assert_allclose
 
 from fastmc_kernels import FIRTH, LOGIT, PROBIT
-from fastmc_kernels.binary import binary_likelihood
-from fastmc_kernels.bivariate import RULE_SHAPE
-from fastmc_kernels.chained.categorical import multinomial_likelihood
-from fastmc_kernels.em import expand, observed_likelihood
-from fastmc_kernels.heckman import Selected, heckman_likelihood
-from fastmc_kernels.joint import SCRATCH_ROWS
-from fastmc_kernels.lanes import WIDTH
-from fastmc_kernels.newton import Workspace
+from fastmc_kernels.compiler.lanes import WIDTH
+from fastmc_kernels.families.binary import binary_likelihood
+from fastmc_kernels.imputers.categorical import multinomial_likelihood
+from fastmc_kernels.numerics.bivariate import RULE_SHAPE
+from fastmc_kernels.numerics.newton import Workspace
+from fastmc_kernels.selection.em import expand, observed_likelihood
+from fastmc_kernels.selection.heckman import Selected, heckman_likelihood
+from fastmc_kernels.selection.joint import SCRATCH_ROWS
 from tests.kernels.samples import logistic_sample, selection_sample, with_intercept
 from tests.reference import heckman, ibrahim_lipsitz, regression
 from tests.reference.derivatives import derivative

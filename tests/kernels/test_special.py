@@ -7,9 +7,9 @@ from numba import njit
 from numpy.testing import assert_allclose
 from scipy import special, stats
 
-from fastmc_kernels.bivariate import RULE_SHAPE, bivariate_cdf, prepare_rule, refined
-from fastmc_kernels.lanes import WIDTH, load, store
-from fastmc_kernels.special import exp, expit, log, log_normal_cdf, normal
+from fastmc_kernels.compiler.lanes import WIDTH, load, store
+from fastmc_kernels.numerics.bivariate import RULE_SHAPE, bivariate_cdf, prepare_rule, refined
+from fastmc_kernels.numerics.special import exp, expit, log, log_normal_cdf, normal
 from tests.reference import bivariate
 
 EPSILON = np.finfo(float).eps

@@ -3,7 +3,7 @@ import pytest
 from matplotlib.colors import to_hex
 
 from fastmc import InputError
-from fastmc.results.panels import method_styles
+from fastmc.results.plots.panels import method_styles
 from tests.results.synthetic import small_results
 
 FIL_X1 = "method == 'fil' and term == 'x1'"

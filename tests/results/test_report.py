@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from fastmc import InputError
+from fastmc.results.report.terminal import print_summary
 from fastmc.results.results import Results
-from fastmc.results.terminal import print_summary
 from tests.results.synthetic import make_run, small_results
 
 HOSTILE = r"<b>$\x{$|&_%"

@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 from fastmc import InputError, summarize
+from fastmc.results.measures.slicing import average
 from fastmc.results.results import Results
-from fastmc.results.slicing import average
 from tests.results.synthetic import make_run, small_results, small_run
 
 
@@ -66,7 +66,7 @@ def test_timings_and_summary_file(tmp_path):
 def test_a_summary_loads_nothing_heavy(tmp_path):
     script = f"""
 import sys
-from fastmc.results.terminal import print_summary
+from fastmc.results.report.terminal import print_summary
 from tests.results.synthetic import small_results
 results = small_results({str(tmp_path)!r})
 results.write_summary(), print_summary(results)

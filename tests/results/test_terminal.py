@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from rich.console import Console
 
-from fastmc.results.overview import with_mcse
+from fastmc.results.measures.overview import with_mcse
+from fastmc.results.report.terminal import print_summary
 from fastmc.results.results import Results
-from fastmc.results.terminal import print_summary
 from tests.results.synthetic import make_run, small_run
 
 

@@ -9,15 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastmc_kernels import joint
-from fastmc_kernels.bivariate import RULE_SHAPE
 from fastmc_kernels.chained.plan import HECKMAN, REGRESSION, Plan, check_plan
-from fastmc_kernels.checks import MOST_ROWS
-from fastmc_kernels.jit import Flags, Floats, Indices, Integers, inlined, routine, setup, unsigned
-from fastmc_kernels.lanes import WIDTH, first_of, load, padded, splat, store, zero_rows
-from fastmc_kernels.linalg import fill, gather, mean_and_sd, project
-from fastmc_kernels.newton import Workspace, new_workspace
-from fastmc_kernels.sorting import Pool, new_pool
+from fastmc_kernels.compiler.jit import Flags, Floats, Indices, Integers, inlined, routine, setup, unsigned
+from fastmc_kernels.compiler.lanes import WIDTH, first_of, load, padded, splat, store, zero_rows
+from fastmc_kernels.numerics.bivariate import RULE_SHAPE
+from fastmc_kernels.numerics.checks import MOST_ROWS
+from fastmc_kernels.numerics.linalg import fill, gather, mean_and_sd, project
+from fastmc_kernels.numerics.newton import Workspace, new_workspace
+from fastmc_kernels.numerics.sorting import Pool, new_pool
+from fastmc_kernels.selection import joint
 
 _COLUMN = np.dtype(
     [

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastmc_kernels.arguments import checked_kernel
-from fastmc_kernels.checks import check_length, check_vector
-from fastmc_kernels.jit import Flags, Floats, Integers, routine
+from fastmc_kernels.compiler.arguments import checked_kernel
+from fastmc_kernels.compiler.jit import Flags, Floats, Integers, routine
+from fastmc_kernels.numerics.checks import check_length, check_vector
 
 # REGRESSION fills in the fitted value, without noise.
 PMM, NORM, REGRESSION, LOGREG, POLYREG, HECKMAN = range(6)

@@ -4,8 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastmc_kernels.arguments import checked_kernel
-from fastmc_kernels.chained.categorical import draw_categorical, fit_categorical
 from fastmc_kernels.chained.chain import (
     FIRST_SWEEP,
     LATER_SWEEP,
@@ -15,14 +13,16 @@ from fastmc_kernels.chained.chain import (
     install,
     refresh_gram,
 )
-from fastmc_kernels.chained.linear import draw_linear, fit_linear, update_gram
 from fastmc_kernels.chained.plan import HECKMAN, REGRESSION, Plan
-from fastmc_kernels.chained.selection import draw_selection, fit_selection
-from fastmc_kernels.jit import Flags, Floats, Generator, inlined, routine
-from fastmc_kernels.linalg import copy, mean_and_sd, weighted_cross
-from fastmc_kernels.newton import FINAL_DRAW, INTERMEDIATE_DRAW
+from fastmc_kernels.compiler.arguments import checked_kernel
+from fastmc_kernels.compiler.jit import Flags, Floats, Generator, inlined, routine
+from fastmc_kernels.imputers.categorical import draw_categorical, fit_categorical
+from fastmc_kernels.imputers.heckman import draw_selection, fit_selection
+from fastmc_kernels.imputers.linear import draw_linear, fit_linear, update_gram
+from fastmc_kernels.numerics.linalg import copy, mean_and_sd, weighted_cross
+from fastmc_kernels.numerics.newton import FINAL_DRAW, INTERMEDIATE_DRAW
+from fastmc_kernels.sampling.truncated import random_index
 from fastmc_kernels.status import OK, TOO_FEW_ROWS
-from fastmc_kernels.truncated import random_index
 
 _CHAIN_MATRICES = ("data", "observed", "plan.predictors", "plan.selection")
 

@@ -1,0 +1,1 @@
+"""What is estimated from a data set, and how the estimates are held and pooled."""

@@ -1,1 +1,0 @@
-"""The methods of the studies, applied to one table of a user's own."""

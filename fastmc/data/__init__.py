@@ -1,1 +1,0 @@
-"""What every stage shares: columns, blocks of data, expressions, formulas and option tables."""

@@ -1,0 +1,141 @@
+"""Columns of text to numbers, booleans and labels, with their missing values."""
+
+import shlex
+import unicodedata
+from collections import defaultdict
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fastmc.errors import InputError, unknown
+from fastmc.files.layout import Grid
+from fastmc.files.numerals import (
+    OTHER_MARK,
+    SAMPLE,
+    find_decimal_mark,
+    is_number,
+    looks_numeric,
+    parse_numbers,
+)
+from fastmc.files.read_options import DASHES, ReadOptions
+
+BOOLEANS = pa.array(["true", "false"])
+# A column with more labels than this holds identifiers or free text, where case is left alone.
+MOST_CATEGORIES = 1000
+NULLABLE = {pa.int64(): pd.Int64Dtype(), pa.uint64(): pd.UInt64Dtype(), pa.bool_(): pd.BooleanDtype()}
+
+
+def check_text_columns(names: list[str], options: ReadOptions) -> None:
+    for name in options.text:
+        if name not in names:
+            raise unknown("--text column", name, names)
+
+
+def typed_columns(grid: Grid, options: ReadOptions) -> dict[str, pd.Series]:
+    """Give each column its type. The grid is used up on the way, to spare memory."""
+    as_text = {*options.text, grid.row_names}
+    for name, cells in grid.columns.items():
+        grid.columns[name] = _without_missing_words(cells, options)
+    mark = options.decimal or find_decimal_mark(
+        [cells for name, cells in grid.columns.items() if name not in as_text]
+    )
+    columns = {}
+    for name in list(grid.columns):
+        values = grid.columns[name] if name in as_text else _typed(grid, name, mark, options)
+        columns[name] = to_series(values, options)
+        del grid.columns[name]
+    return columns
+
+
+def to_series(values: pa.Array, options: ReadOptions) -> pd.Series:
+    """Blank the user's numeric codes; integers and booleans with holes get pandas' nullable types."""
+    if pa.types.is_integer(values.type) or pa.types.is_floating(values.type):
+        for code in options.missing_numbers:
+            # A float32 column holds the code in its own precision.
+            code_as_stored = pa.scalar(code, values.type if pa.types.is_floating(values.type) else None)
+            coded = pc.equal(values.cast(code_as_stored.type, safe=False), code_as_stored)
+            values = pc.if_else(coded, None, values)
+    if pa.types.is_integer(values.type) and values.null_count and values.type not in NULLABLE:
+        values = values.cast(pa.int64())
+    return values.to_pandas(types_mapper=NULLABLE.get if values.null_count else None)
+
+
+def _without_missing_words(cells: pa.Array, options: ReadOptions) -> pa.Array:
+    words = options.missing_words
+    # Beside a plus sign, a dash is a test result.
+    if pc.any(pc.equal(cells, "+")).as_py() and "+" not in words:
+        words = words - (DASHES - options.missing_codes)
+    lower = pc.ascii_lower if "".join(words - DASHES).isascii() else pc.utf8_lower
+    missing = pc.is_in(lower(cells), pa.array(words, cells.type))
+    return pc.if_else(missing, None, cells) if pc.any(missing).as_py() else cells
+
+
+def _typed(grid: Grid, name: str, mark: str | None, options: ReadOptions) -> pa.Array:
+    cells = grid.columns[name]
+    if cells.null_count == len(cells):
+        return pa.nulls(len(cells), pa.float64())
+    if (numbers := parse_numbers(grid, name, mark, options)) is not None:
+        return numbers
+    labels, counts = pc.value_counts(cells.drop_null()).flatten()
+    boolean = pc.is_in(pc.ascii_lower(labels), BOOLEANS)
+    if pc.all(boolean).as_py():
+        return pc.equal(pc.ascii_lower(cells), "true")
+    if _prevails(boolean, counts):
+        raise _stray_word(grid, name, labels.filter(pc.invert(boolean)), "TRUE and FALSE")
+    spread = slice(None, None, len(labels) // (10 * SAMPLE) + 1)
+    if _prevails(looks_numeric(labels[spread]), counts[spread]):
+        raise _stray_among_numbers(grid, name, labels, mark or ".")
+    if len(labels) > MOST_CATEGORIES:
+        return cells
+    spelling = usual_spellings(name, dict(zip(labels.to_pylist(), counts.to_pylist(), strict=True)), options)
+    return pa.array(spelling.values(), cells.type).take(pc.index_in(cells, pa.array(spelling, cells.type)))
+
+
+def _prevails(chosen: pa.Array, counts: pa.Array) -> bool:
+    """Whether the chosen labels are most of the distinct ones, or fill half of the cells."""
+    filled = pc.sum(counts.filter(chosen), min_count=0).as_py()
+    return pc.mean(chosen).as_py() > 0.5 or 2 * filled >= pc.sum(counts).as_py()
+
+
+def _stray_among_numbers(grid: Grid, name: str, labels: pa.Array, mark: str) -> InputError:
+    strays = labels.filter(pc.invert(is_number(labels, mark)))
+    words = strays.filter(pc.invert(looks_numeric(strays)))
+    if len(words):
+        return _stray_word(grid, name, words, "numbers")
+    _, place = grid.locate(name, pc.is_in(grid.columns[name], strays))
+    if is_number(strays, OTHER_MARK[mark])[0].as_py():
+        problem = f"but the decimal mark is taken to be {mark!r}; use one mark throughout, set by --decimal"
+    else:
+        problem = "which is not a plain number; remove the symbols from the column"
+    return InputError(f"{place}, {problem}, or give --text {shlex.quote(name)} to keep it as text")
+
+
+def _stray_word(grid: Grid, name: str, strays: pa.Array, among: str) -> InputError:
+    is_stray = pc.is_in(grid.columns[name], strays)
+    word, place = grid.locate(name, is_stray)
+    hint = "; if the column names are there, give --header LINE" if is_stray[0].as_py() else ""
+    return InputError(
+        f"{place} among {among}; correct it, give --missing {shlex.quote(word)} if it means missing, "
+        f"or --text {shlex.quote(name)} to keep the column as text{hint}"
+    )
+
+
+def usual_spellings(name: str, counts: dict[str, int], options: ReadOptions) -> dict[str, str]:
+    """Map each label to the commonest one that is the same but for case, spacing or a final stop."""
+    alike = defaultdict(list)
+    for label in sorted(counts, key=lambda label: -counts[label]):
+        alike[unicodedata.normalize("NFKC", _plain(label)).casefold().rstrip(".")].append(label)
+    for usual, *others in alike.values():
+        # Merging unasked would ruin genotypes such as AA, Aa and aa.
+        for other in others:
+            if _plain(other) != _plain(usual) and not options.merge_case:
+                raise InputError(
+                    f"column {name!r} has both {usual!r} and {other!r}; give --merge-case if they are "
+                    f"one category, or --text {shlex.quote(name)} to keep them apart"
+                )
+    return {label: labels[0] for labels in alike.values() for label in labels}
+
+
+def _plain(label: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", label).split())

@@ -1,0 +1,98 @@
+"""Columns of text to numbers, with either decimal mark and never a guess between 1.234 and 1234."""
+
+from collections import Counter
+from contextlib import suppress
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fastmc.errors import InputError
+from fastmc.files.layout import Grid
+from fastmc.files.read_options import ReadOptions
+
+SAMPLE = 1000
+OTHER_MARK = {".": ",", ",": "."}
+SPACERS = " '\N{RIGHT SINGLE QUOTATION MARK}\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}"
+MINUS = "\N{MINUS SIGN}\N{EN DASH}"
+SIGN = f"[-+{MINUS}]?"
+EITHER_WAY = rf"^{SIGN}[1-9]\d{{0,2}}[.,]\d{{3}}$"
+
+
+def _number_pattern(mark: str) -> str:
+    whole = rf"\d+|[1-9]\d{{0,2}}([{OTHER_MARK[mark]}{SPACERS}]\d{{3}})+"
+    return rf"(?i)^{SIGN}((({whole})([{mark}]\d*)?|[{mark}]\d+)(e[-+]?\d+)?|inf|infinity)$"
+
+
+def is_number(cells: pa.Array, mark: str) -> pa.Array:
+    return pc.match_substring_regex(cells, _number_pattern(mark))
+
+
+def looks_numeric(cells: pa.Array) -> pa.Array:
+    """Numbers with either mark, and those dressed as money or percentages."""
+    bare = pc.replace_substring_regex(cells, r"^\(?-?[\p{Sc}'] ?|^\(|[ \x{a0}]?[%\p{Sc}]?\)?$", "")
+    return pc.or_(is_number(bare, "."), is_number(bare, ","))
+
+
+def find_decimal_mark(columns: list[pa.Array]) -> str | None:
+    """The mark that most values show beyond doubt, if any does."""
+    for size in (SAMPLE, None):
+        votes: Counter[str] = Counter()
+        for column in columns:
+            cells = column[:size]
+            marked = cells.filter(pc.or_(pc.match_substring(cells, "."), pc.match_substring(cells, ",")))
+            if len(marked) and pc.mean(looks_numeric(column.drop_null()[:SAMPLE])).as_py() >= 0.5:
+                for mark, other in OTHER_MARK.items():
+                    votes[mark] += pc.sum(
+                        pc.and_not(is_number(marked, mark), is_number(marked, other))
+                    ).as_py()
+        if votes.total():
+            return votes.most_common(1)[0][0]
+    return None
+
+
+def parse_numbers(grid: Grid, name: str, mark: str | None, options: ReadOptions) -> pa.Array | None:
+    """A column as integers or floats, as text if its digits are identifiers, or None if it holds words."""
+    cells = grid.columns[name]
+    if (integers := _integers(cells)) is not None:
+        return integers
+    in_doubt = mark is None and not grid.point_is_decimal
+    mark = mark or "."
+    if not pc.all(is_number(cells[:SAMPLE], mark), min_count=0).as_py():
+        return None
+    if not in_doubt and not (mark == "," and pc.any(pc.match_substring(cells, ".")).as_py()):
+        with suppress(pa.ArrowInvalid):
+            return (cells if mark == "." else pc.replace_substring(cells, ",", ".")).cast(pa.float64())
+    if not pc.all(is_number(cells, mark)).as_py():
+        return None
+    if options.decimal is None:
+        _refuse_doubtful(grid, name, "." if in_doubt else OTHER_MARK[mark])
+        _refuse_doubtful(grid, name, OTHER_MARK[mark])
+    cells = pc.replace_substring_regex(cells, f"[{OTHER_MARK[mark]}{SPACERS}]", "")
+    cells = pc.replace_substring(pc.replace_substring_regex(cells, f"[{MINUS}]", "-"), ",", ".")
+    integers = _integers(cells)
+    return cells.cast(pa.float64()) if integers is None else integers
+
+
+def _integers(cells: pa.Array) -> pa.Array | None:
+    digits = pc.ascii_ltrim(cells, "+-")
+    if not pc.all(pc.ascii_is_decimal(digits)).as_py():
+        return None
+    length = pc.binary_length(digits)
+    # As numbers, 007 would lose its zeros, and 16 digits would not survive a float.
+    padded = pc.and_(pc.starts_with(cells, "0"), pc.greater(length, 1))
+    if pc.any(padded).as_py() or pc.max(length).as_py() > 15:
+        return cells
+    with suppress(pa.ArrowInvalid):
+        return pc.ascii_ltrim(cells, "+").cast(pa.int64())
+    return None
+
+
+def _refuse_doubtful(grid: Grid, name: str, mark: str) -> None:
+    """Take `mark` for a thousands separator only where the column proves it, as 1,234.5 does."""
+    cells = grid.columns[name]
+    marked = pc.match_substring(cells, mark)
+    if pc.any(marked).as_py() and pc.all(pc.match_substring_regex(cells.filter(marked), EITHER_WAY)).as_py():
+        raise InputError(
+            f"{grid.locate(name, marked)[1]}, where {mark!r} may mark decimals or thousands; "
+            f"give --decimal {mark!r} for decimals or --decimal {OTHER_MARK[mark]!r} for thousands"
+        )

@@ -1,0 +1,1 @@
+"""Methods that fill in the missing values."""

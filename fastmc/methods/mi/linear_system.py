@@ -1,0 +1,124 @@
+"""Keeping linear relations between columns true in imputed data."""
+
+import numpy as np
+
+from fastmc.core.batch import Column
+from fastmc.methods.mi.linear_search import Relation, precision_of
+from fastmc_kernels.compiler.jit import Flags, Floats, Generator
+
+_ROUNDING = 1e-7  # of a standard deviation
+_ROWS_AT_A_TIME = 5000
+
+
+def _gains(weights: Floats, precision: Floats, free: Flags) -> Floats:
+    """(rows, members, relations): the likeliest move of the free members for a unit gap in each relation.
+
+    For normal data this turns a draw that ignored the relations into one conditional on them.
+    """
+    pairs = free[:, :, None] & free[:, None, :]
+    covariance = np.linalg.inv(np.where(pairs, precision, np.eye(len(precision)))) * pairs
+    toward = covariance @ weights.T
+    return toward @ np.linalg.pinv(weights @ toward, rcond=1e-12, hermitian=True)
+
+
+class LinearSystem:
+    """weights @ z = constants, where z holds the standardised members. `values` has NaN for holes."""
+
+    def __init__(self, relations: list[Relation], values: Floats, columns: tuple[Column, ...]) -> None:
+        self.members = sorted({j for members, _, _ in relations for j in members})
+        own = values[self.members]
+        self._columns, self._seen = columns, np.unique(own[~np.isnan(own)])
+        self._centre, self._sd = np.nanmean(own, axis=1), np.nanstd(own, axis=1)
+        self._is_whole = np.count_nonzero(own % 1 > 0, axis=1) == 0
+        self._range = np.nanmin(own, axis=1), np.nanmax(own, axis=1)
+        raw = np.zeros((len(relations), len(values)))
+        for row, (members, weights, _) in zip(raw, relations, strict=True):
+            row[members] = weights
+        self._weights = raw[:, self.members] * self._sd
+        self._constants = np.array([c for _, _, c in relations]) - raw[:, self.members] @ self._centre
+        self.derived: dict[int, list[int]] = {}
+
+    def _standardised(self, values: Floats) -> Floats:
+        return np.nan_to_num((values[self.members].T - self._centre) / self._sd)
+
+    def _store(self, z: Floats, chosen: Flags, values: Floats) -> None:
+        """Write back the chosen cells, without the rounding error that would make 7 into 6.9999999."""
+        for i, j in enumerate(self.members):
+            cells = z[chosen[:, i], i] * self._sd[i] + self._centre[i]
+            nearest = self._seen[np.searchsorted((self._seen[1:] + self._seen[:-1]) / 2, cells)]
+            for tidy in (nearest, np.rint(cells)):
+                cells = np.where(np.abs(cells - tidy) < _ROUNDING * self._sd[i], tidy, cells)
+            values[j, chosen[:, i]] = np.rint(cells).clip(0, 1) if self._columns[j].levels else cells
+
+    def _settle(self, z: Floats, free: Flags, precision: Floats) -> Flags:
+        """Move the free cells until the relations hold; returns those that had no choice."""
+        pinned, active = np.zeros(free.shape, bool), np.flatnonzero(free.any(axis=1))
+        for start in range(0, len(active), _ROWS_AT_A_TIME):
+            rows = active[start : start + _ROWS_AT_A_TIME]
+            keys = np.ascontiguousarray(np.packbits(free[rows], axis=1))
+            _, first, pattern = np.unique(keys.view(f"V{keys.shape[1]}").ravel(), True, True)
+            gains = _gains(self._weights, precision, free[rows[first]])
+            gaps = self._constants - z[rows] @ self._weights.T
+            z[rows] += np.einsum("imr,ir->im", gains[pattern], gaps)
+            pinned[rows] = np.einsum("imr,rm->im", gains, self._weights)[pattern] > 1 - 1e-9
+        return pinned
+
+    def deduce(self, values: Floats) -> None:
+        """Fill the holes that a row's observed members determine."""
+        z = self._standardised(values)
+        self._store(z, self._settle(z, np.isnan(values[self.members].T), np.eye(len(self.members))), values)
+
+    def choose_derived(self, values: Floats, protected: set[int]) -> None:
+        """Solve each relation for an incomplete member: the one with most holes, or else the total."""
+        holes, rows = np.count_nonzero(np.isnan(values[self.members]), axis=1), self._weights.copy()
+        size = np.abs(rows).max(axis=0).round(6)
+        pivots: dict[int, int] = {}
+        for i in sorted(
+            np.flatnonzero(holes).tolist(),
+            key=lambda i: (self.members[i] in protected, -holes[i], self._is_whole[i], -size[i], -i),
+        ):
+            heights = [abs(row[i]) * (r not in pivots) for r, row in enumerate(rows)]
+            if max(heights) > _ROUNDING:
+                r = int(np.argmax(heights))
+                pivots[r], pivot = i, rows[r] / rows[r, i]
+                rows -= np.outer(rows[:, i], pivot)
+                rows[r] = pivot
+        for r, i in pivots.items():
+            others = np.flatnonzero(np.abs(rows[r]) > _ROUNDING)
+            self.derived[self.members[i]] = [self.members[k] for k in others if k != i]
+
+    def restore(self, rng: Generator, values: Floats, imputed: Flags) -> None:
+        """Compute the derived members. Where one is observed, the `imputed` others move to agree with it."""
+        z, holes = self._standardised(values), imputed[self.members].T
+        is_derived = np.isin(self.members, list(self.derived))
+        identity = np.eye(len(self.members))
+        self._settle(z, holes & is_derived, identity)
+        broken = (np.abs(z @ self._weights.T - self._constants) > 1e3 * _ROUNDING).any(axis=1)
+        free = holes & broken[:, None]
+        moved = free | (holes & is_derived)
+        if free.any():
+            precision = self._precision(values, is_derived)
+            self._settle(z, free, precision)
+            for i in np.flatnonzero(self._is_whole & ~is_derived):
+                rows = free[:, i] & (free.sum(axis=1) > 1)  # a row's last free member takes what is left
+                whole = np.floor(z[rows, i] * self._sd[i] + self._centre[i] + rng.random(rows.sum()))
+                z[rows, i] = (whole.clip(self._range[0][i], self._range[1][i]) - self._centre[i]) / self._sd[
+                    i
+                ]
+                free[rows, i] = False
+                self._settle(z, free & rows[:, None], precision)
+            self._settle(z, holes & is_derived, identity)
+        self._store(z, moved, values)
+
+    def _precision(self, values: Floats, is_derived: Flags) -> Floats:
+        """That of the members given all other numeric columns; a missing derived member moves freely."""
+        kept = [j for j, member in zip(self.members, is_derived, strict=True) if not member]
+        others = [
+            j
+            for j, column in enumerate(self._columns)
+            if j not in self.members and column.levels <= 2 and not np.isnan(values[j]).any()
+        ]
+        precision = np.diag(np.where(is_derived, 1e-4, 0.0))
+        inner = precision_of(values[kept + others], floor=1e-6)[: len(kept), : len(kept)]
+        precision[np.ix_(~is_derived, ~is_derived)] = inner
+        return precision

@@ -1,0 +1,60 @@
+"""Reading what a caller passes: the table, names of its columns, and the seed."""
+
+import secrets
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import pandas as pd
+
+from fastmc.errors import MOST_SEED, InputError, unknown, whole_number
+from fastmc.formulas.syntax import names_in, parse
+
+Table = dict[str, pd.Series]
+
+
+def read_frame(data: pd.DataFrame) -> Table:
+    """The columns by their names as text, which is how formulas and options know them."""
+    if not isinstance(data, pd.DataFrame):
+        raise InputError(f"the data must be a pandas DataFrame, not {type(data).__name__}")
+    if data.empty:
+        raise InputError("the data have no rows or no columns")
+    table: Table = {}
+    for label, series in data.items():
+        if table.setdefault(str(label), series) is not series:
+            raise InputError(f"two columns are named {str(label)!r}; rename one")
+    return table
+
+
+def listed(given: Any) -> list[str]:
+    """One name, or several."""
+    several = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    return [str(name) for name in several]
+
+
+def known(names: Any, table: Table) -> list[str]:
+    for name in (names := listed(names)):
+        if name not in table:
+            raise unknown("column", name, table)
+    return names
+
+
+def keyed(option: str, given: Any) -> dict[str, Any]:
+    if not (given is None or isinstance(given, Mapping)):
+        raise InputError(f"{option} must be a dict with columns as keys, not {given!r}")
+    return {str(name): value for name, value in (given or {}).items()}
+
+
+def mentioned(texts: Iterable[str], table: Table) -> list[str]:
+    """The columns in these texts, each an exact name, an expression or one side of a formula."""
+    names = [name for text in texts for name in ([text] if text in table else names_in(parse(text)))]
+    return known([name for name in dict.fromkeys(names) if name != "."], table)
+
+
+def read_seed(seed: int | None) -> int:
+    return secrets.randbits(32) if seed is None else whole_number("seed", seed, 0, MOST_SEED)
+
+
+def quoted(names: Iterable[object], most: int = 8) -> str:
+    """A list for a message."""
+    shown = [repr(name) for name in names]
+    return ", ".join(shown[:most]) + f" and {len(shown) - most:,} more" * (len(shown) > most)

@@ -1,0 +1,95 @@
+"""Tables that show where values are missing, and whether their imputations can be believed."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fastmc.core.batch import Column
+from fastmc.own_data.arguments import quoted, read_frame
+from fastmc.own_data.coding import as_stored, used_levels
+from fastmc_kernels.compiler.jit import Floats
+
+Traces = dict[str, Floats]  # by column: (chains, iterations, 2), the mean and SD of its imputations
+STATISTICS = ["mean", "sd"]
+_FALSE_ALARMS = 1e-3
+
+
+def missing_pattern(data: pd.DataFrame) -> pd.DataFrame:
+    """A row for each pattern, commonest first, with True where a column is missing. The index counts rows."""
+    read_frame(data)
+    missing = data.isna().to_numpy()
+    keys = np.ascontiguousarray(np.packbits(missing, axis=1))
+    _, first, counts = np.unique(keys.view(f"V{keys.shape[1]}").ravel(), True, return_counts=True)
+    order = np.argsort(-counts, kind="stable")
+    return pd.DataFrame(missing[first[order]], pd.Index(counts[order], name="rows"), data.columns)
+
+
+def trace_table(traces: Traces) -> pd.DataFrame:
+    rows = [
+        (name, chain, iteration + 1, *trace[chain, iteration])
+        for name, trace in traces.items()
+        for chain, iteration in np.ndindex(trace.shape[:2])
+    ]
+    return pd.DataFrame(rows, columns=["column", "chain", "iteration", *STATISTICS])
+
+
+def rhat(trace: Floats) -> Floats:
+    """Gelman and Rubin's ratio over the later half; NaN where there is nothing to converge."""
+    later = trace[:, trace.shape[1] // 2 :]
+    chains, length = later.shape[:2]
+    if min(chains, length) < 2:
+        return np.full(2, np.nan)
+    within, between = later.var(axis=1, ddof=1).mean(axis=0), later.mean(axis=1).var(axis=0, ddof=1)
+    moves = np.ptp(later, axis=1).any(axis=0)
+    return np.sqrt((length - 1) / length + between / np.where(moves, within, np.nan))
+
+
+def rhat_table(traces: Traces) -> pd.DataFrame:
+    return pd.DataFrame(map(rhat, traces.values()), pd.Index(list(traces), name="column"), STATISTICS)
+
+
+def drift_notes(traces: Traces) -> list[str]:
+    """R-hat misses chains that all move the same way, so their last two steps get a t test."""
+    from scipy.special import stdtrit
+
+    drifting = []
+    for name, trace in traces.items():
+        if len(trace) > 2 and trace.shape[1] > 2:
+            steps = trace[:, -1, 0] - trace[:, -3, 0]
+            limit = stdtrit(len(steps) - 1, 1 - _FALSE_ALARMS / len(traces))
+            drifting += [name] * bool(abs(steps.mean()) > limit * steps.std(ddof=1) / np.sqrt(len(steps)))
+    return [f"the chains of {quoted(drifting)} were still drifting; raise iterations"] if drifting else []
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A column's observed values and (m, holes) imputations; with `labels`, positions among them."""
+
+    name: str
+    labels: tuple[Any, ...]
+    observed: Floats
+    imputed: Floats
+
+    @classmethod
+    def of(cls, name: str, series: pd.Series, cells: Floats) -> "Sample":
+        stored, labels = as_stored(series, Column(name)), used_levels(name, series).labels
+        return cls(name, () if labels and (cells % 1).any() else labels, stored[~np.isnan(stored)], cells)
+
+    def shares(self, values: Floats) -> Floats:
+        return np.bincount(values.astype(int).ravel(), minlength=len(self.labels)) / values.size
+
+
+def comparison(samples: list[Sample]) -> pd.DataFrame:
+    rows: list[tuple[Any, ...]] = []
+    for sample in samples:
+        both = sample.observed, sample.imputed
+        if sample.labels:
+            shares = zip(sample.labels, *map(sample.shares, both), strict=True)
+            rows += [(sample.name, f"share {label}", *pair) for label, *pair in shares]
+        else:
+            rows.append((sample.name, "mean", *(values.mean() for values in both)))
+            rows.append((sample.name, "sd", *(pd.Series(values.ravel()).std() for values in both)))
+    table = pd.DataFrame(rows, columns=["column", "statistic", "observed", "imputed"])
+    return table.set_index(["column", "statistic"])

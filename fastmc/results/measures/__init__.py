@@ -1,0 +1,1 @@
+"""Performance measures, their means over cells, and ANOVA."""

@@ -1,0 +1,106 @@
+"""Which design factors matter for a measure: type II ANOVA of its values in the summary."""
+
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import lstsq
+from scipy.special import fdtrc
+
+from fastmc.errors import InputError
+from fastmc.results.measures.columns import BENCHMARK
+from fastmc.results.measures.slicing import Where, average, defined, factors_of, select, values_of, varying
+
+Effect = tuple[str, ...]
+ROUNDING = 1e-10
+
+
+def anova(summary: pd.DataFrame, measure: str, where: Where = None, order: int | None = None) -> pd.DataFrame:
+    """See `Results.anova`."""
+    if order is not None and (not isinstance(order, int | np.integer) or order < 1):
+        raise InputError(f"order must be 1 (main effects), 2 (two-way interactions) or more, not {order!r}")
+    chosen = select(summary, where)
+    if "method" not in (where or {}) and (chosen["method"] != BENCHMARK).any():
+        chosen = chosen[chosen["method"] != BENCHMARK]
+    chosen = defined(chosen, measure)
+    methods = chosen["method"].where(values_of(chosen, measure)[0].notna())
+    chosen = chosen[methods.groupby(chosen["term"]).transform("nunique") == methods.nunique()]
+    if chosen.empty:
+        raise InputError(f"no term has {measure} for every method; choose methods or a term with `where`")
+    means = average(chosen, measure, ["method", *factors_of(chosen)])
+    # A mean over only some of the terms is not comparable with the others.
+    kept = means[np.isfinite(means["mean_value"]) & ~means["is_partial"]]
+    if kept.empty:
+        raise InputError(f"no cell has {measure} for every term; choose one term with `where`")
+    design, response = kept.index.to_frame(index=False), kept["mean_value"].to_numpy()
+    factors = varying(design, design.columns)
+
+    model = _Model(design[factors], response, order or 2)
+    if order is None and model.error_df == 0:
+        model = _Model(design[factors], response, 1)
+    table, terms = model.table(), [str(term) for term in chosen["term"].unique()]
+    table.attrs["note"] = (
+        f"Type II sums of squares on {len(kept):,} values, one per cell and method "
+        f"({', '.join(map(str, design['method'].unique()))}): "
+        + (f"the mean of {measure} over {', '.join(terms)}. " if terms[1:] else f"{measure} of {terms[0]}. ")
+        + f"{len(means) - len(kept):,} more lack it for some term and are left out. "
+        * (len(kept) < len(means))
+        + (
+            f"The error term is the residual: {model.error_term} and Monte Carlo error. "
+            "Methods share their data and cells differ in precision, so F and p are descriptive."
+            if model.testable
+            else "No residual variation is left as an error term, so there is no F, p or effect size."
+        )
+    )
+    return table
+
+
+class _Model:
+    """Least squares on all effects up to `order`, with every factor categorical."""
+
+    def __init__(self, design: pd.DataFrame, response: np.ndarray, order: int) -> None:
+        order = min(order, design.shape[1])
+        self.error_term = f"{order + 1}-way{' and higher' * (order + 1 < design.shape[1])} interactions"
+        dummies = {}
+        for name in design:
+            codes = pd.factorize(design[name], use_na_sentinel=False)[0]
+            dummies[name] = codes[:, None] == np.arange(1, codes.max() + 1)
+        blocks: dict[Effect, np.ndarray] = {(): np.ones((len(design), 1))}
+        for size in range(1, order + 1):
+            for effect in combinations(design.columns, size):
+                product = blocks[effect[:-1]][:, :, None] * dummies[effect[-1]][:, None, :]
+                blocks[effect] = product.reshape(len(design), -1)
+        self.effects = list(blocks)
+        self.effect_of_column = np.repeat(
+            np.arange(len(blocks)), [block.shape[1] for block in blocks.values()]
+        )
+        # R of [X y] has the same least-squares fits as the data, in far fewer rows.
+        data = np.column_stack([*blocks.values(), response - response.mean()])
+        self.reduced = np.asarray(np.linalg.qr(data, mode="r"))
+        self.error_ss, rank = self._fit(self.effects)
+        self.error_df = len(design) - rank
+        self.testable = self.error_df > 0 and self.error_ss > ROUNDING**2 * (response @ response)
+
+    def _fit(self, effects: list[Effect]) -> tuple[float, int]:
+        """The residual sum of squares and the rank, which an incomplete grid lowers."""
+        columns = np.isin(self.effect_of_column, [self.effects.index(effect) for effect in effects])
+        x, y = self.reduced[:, :-1][:, columns], self.reduced[:, -1]
+        coefficients, _, rank, _ = lstsq(x, y, cond=ROUNDING, lapack_driver="gelsy")
+        return float(np.sum((y - x @ coefficients) ** 2)), int(rank)
+
+    def table(self) -> pd.DataFrame:
+        rows = []
+        for effect in self.effects[1:]:
+            others = [other for other in self.effects if not set(effect) <= set(other)]
+            (before, rank_before), (after, rank_after) = self._fit(others), self._fit([*others, effect])
+            df = rank_after - rank_before
+            rows.append((" x ".join(effect), df, max(before - after, 0.0) if df else np.nan))
+        residual = f"Residual ({self.error_term})" if self.error_df else "Residual"
+        rows.append((residual, self.error_df, self.error_ss if self.testable else 0.0))
+        table = pd.DataFrame(rows, columns=["effect", "df", "sum_sq"])
+        explained = table["sum_sq"].where((table.index < len(table) - 1) & self.testable)
+        table["F"] = explained / table["df"] * self.error_df / self.error_ss
+        table["p_value"] = fdtrc(table["df"], self.error_df, table["F"])
+        table["partial_eta_sq"] = explained / (explained + self.error_ss)
+        largest_first = table.iloc[:-1].sort_values("sum_sq", ascending=False, kind="stable")
+        return pd.concat([largest_first, table.iloc[-1:]], ignore_index=True)

@@ -1,0 +1,121 @@
+"""One cell's long table of estimates, checked and laid out as arrays of method x term x replication."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from fastmc.errors import InputError, unknown
+from fastmc.results.measures.columns import STATUSES, USABLE_STATUSES
+
+KEYS = ("method", "term", "replication")
+NO_ROW = -1
+
+
+class Replications(NamedTuple):
+    """`status` indexes STATUSES. `rejects` is 1 where a value of 0 is rejected. NaN marks the unusable."""
+
+    methods: list[Any]
+    terms: list[Any]
+    status: np.ndarray
+    estimate: np.ndarray
+    se: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+    rejects: np.ndarray
+    truth: np.ndarray
+
+
+def arrange(rows: pd.DataFrame, level: float = 0.95) -> Replications:
+    codes, labels = zip(*(_encode(rows, key) for key in KEYS), strict=True)
+    shape = tuple(map(len, labels))
+    position = np.ravel_multi_index(codes, shape)
+    if np.bincount(position).max() > 1:
+        raise _repeated(rows)
+
+    def spread(values: np.ndarray, absent: float = np.nan) -> np.ndarray:
+        cube = np.full(shape, absent)
+        cube.reshape(-1)[position] = values
+        return cube
+
+    estimate, se, lower, upper, truth = (
+        spread(numbers(rows, name)) for name in ("estimate", "se", "lower", "upper", "truth")
+    )
+    se[np.isinf(se) | (se < 0)] = np.nan
+    truth[np.isinf(truth)] = np.nan
+    finite = np.isfinite(estimate)
+    if "status" in rows:
+        status = spread(_status_codes(rows), NO_ROW)
+    else:
+        status = spread(np.zeros(len(rows), int), NO_ROW)
+        # A lost SE is the only sign of a failed fit here, unless the method never gives one.
+        finite &= ~np.isnan(se) | np.isnan(se).all(-1, keepdims=True)
+    claimed = (status != NO_ROW) & (status < len(USABLE_STATUSES))
+    status[claimed & ~finite] = STATUSES.index("not-finite")
+    for values in (estimate, se, lower, upper):
+        values[~(claimed & finite)] = np.nan
+
+    rejects = (lower > 0) | (upper < 0)
+    unlimited = np.isnan(lower) & np.isnan(upper) & ~np.isnan(se)
+    if unlimited.any():
+        reach = _critical_value(spread(numbers(rows, "df"))[unlimited], level) * se[unlimited]
+        lower[unlimited], upper[unlimited] = estimate[unlimited] - reach, estimate[unlimited] + reach
+        # As in rsimsum, whose test is normal even where `df` sets the interval.
+        rejects |= unlimited & (np.abs(estimate) > _critical_value(np.full(1, np.inf), level) * se)
+    lower, upper, rejects = (np.where(lower <= upper, values, np.nan) for values in (lower, upper, rejects))
+    return Replications(list(labels[0]), list(labels[1]), status, estimate, se, lower, upper, rejects, truth)
+
+
+def numbers(rows: pd.DataFrame, column: str) -> np.ndarray:
+    """A column as floats; all NaN if the table lacks it."""
+    if column not in rows:
+        return np.full(len(rows), np.nan)
+    try:
+        return rows[column].to_numpy(float, na_value=np.nan)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"column {column!r} must hold numbers: {error}") from None
+
+
+def _encode(rows: pd.DataFrame, column: str) -> tuple[np.ndarray, Any]:
+    codes, labels = pd.factorize(rows[column].array)
+    if codes.min() < 0:
+        raise InputError(f"column {column!r} has empty values; every row needs one")
+    return codes, labels
+
+
+def _status_codes(rows: pd.DataFrame) -> np.ndarray:
+    codes, words = _encode(rows, "status")
+    for word in words:
+        if word not in STATUSES:
+            raise unknown("status", word, STATUSES)
+    return np.array([STATUSES.index(word) for word in words])[codes]
+
+
+def _critical_value(df: np.ndarray, level: float) -> np.ndarray:
+    from scipy.special import ndtri, stdtrit
+
+    upper_tail = (1 + level) / 2
+    return np.where(np.isnan(df) | (df == np.inf), ndtri(upper_tail), stdtrit(df, upper_tail))
+
+
+def _repeated(rows: pd.DataFrame) -> InputError:
+    first = rows[rows.duplicated(list(KEYS))].iloc[0]
+    twins = rows[(rows[list(KEYS)] == first[list(KEYS)]).all(axis=1)]
+    outputs = {
+        "estimate",
+        "se",
+        "df",
+        "lower",
+        "upper",
+        "truth",
+        "status",
+        "n_used",
+        "missing_rate",
+        "message",
+    }
+    differing = [str(name) for name in twins if name not in outputs and twins[name].astype(str).nunique() > 1]
+    return InputError(
+        f"{len(twins)} rows have {', '.join(f'{key} {first[key]}' for key in KEYS)} in one cell; "
+        "name every factor column in `by`"
+        + (f" (these rows differ in: {', '.join(differing)})" * bool(differing))
+    )

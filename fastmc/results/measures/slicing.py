@@ -1,0 +1,133 @@
+"""Choosing rows of a summary, and averaging them over cells."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fastmc.errors import InputError, unknown
+from fastmc.results.measures.columns import ABSOLUTE_BIAS, describe, factor_column
+
+Where = Mapping[str, Any] | None
+Names = str | Sequence[str] | None
+
+
+def factors_of(table: pd.DataFrame) -> list[str]:
+    """The factors of a summary or of timings: the columns before `method`."""
+    return list(table.columns[: table.columns.get_loc("method")])
+
+
+def varying(table: pd.DataFrame, columns: Iterable[str]) -> list[str]:
+    return [column for column in columns if table[column].nunique(dropna=False) > 1]
+
+
+def cell_numbers(table: pd.DataFrame) -> pd.Series:
+    return group_numbers(table, factors_of(table))
+
+
+def group_numbers(table: pd.DataFrame, columns: Sequence[str]) -> pd.Series:
+    """Numbers the combinations of `columns` from 0, in order of appearance."""
+    if not columns:
+        return pd.Series(0, table.index)
+    return table.groupby(list(columns), sort=False, dropna=False).ngroup()
+
+
+def grouped_by(table: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
+    """The rows with equal `columns` brought together, in order of appearance."""
+    return table.iloc[group_numbers(table, columns).argsort(kind="stable")]
+
+
+def dimension(summary: pd.DataFrame, name: str) -> str:
+    """The summary's column for a factor, `method` or `term`."""
+    choices = [*factors_of(summary), "method", "term"]
+    for column in (name, factor_column(name)):
+        if column in choices:
+            return column
+    raise unknown("factor", name, choices)
+
+
+def resolve(summary: pd.DataFrame, where: Where) -> dict[str, list[Any]]:
+    """`where` with its names and levels checked, each with a list of levels as the summary has them."""
+    if not isinstance(where, Mapping | None):
+        raise InputError(f'where must map factors to levels, as in {{"n": [50, 200]}}, not {where!r}')
+    resolved: dict[str, list[Any]] = {}
+    for name, wanted in (where or {}).items():
+        column = dimension(summary, name)
+        levels = summary[column].unique().tolist()
+        resolved[column] = []
+        for level in wanted if pd.api.types.is_list_like(wanted) else [wanted]:
+            matches = [known for known in levels if known == level or str(known) == str(level)]
+            if not matches:
+                raise unknown(name if name in ("method", "term") else f"level of {name}", level, levels)
+            resolved[column] += matches
+    return resolved
+
+
+def select(summary: pd.DataFrame, where: Where) -> pd.DataFrame:
+    chosen = summary
+    for column, levels in resolve(summary, where).items():
+        chosen = chosen[chosen[column].isin(levels)]
+    if chosen.empty:
+        raise InputError(
+            f"there are no results where {dict(where)}" if where else "the run has no results yet"
+        )
+    return chosen
+
+
+def values_of(summary: pd.DataFrame, measure: str) -> tuple[pd.Series, pd.Series]:
+    """A measure and its Monte Carlo SE."""
+    describe(measure)
+    if measure == ABSOLUTE_BIAS:
+        return summary["bias"].abs(), summary["bias_mcse"]
+    return summary[measure], summary[f"{measure}_mcse"]
+
+
+def defined(summary: pd.DataFrame, measure: str) -> pd.DataFrame:
+    """The rows of those terms that have the measure somewhere."""
+    terms = summary["term"][values_of(summary, measure)[0].notna()]
+    if terms.empty:
+        raise InputError(
+            f"{measure} is empty in all the chosen rows: relative measures need a truth other than 0, "
+            "coverage needs a population truth, and all need replications that succeeded"
+        )
+    return summary[summary["term"].isin(terms)]
+
+
+def average(summary: pd.DataFrame, measure: str, by: Sequence[str]) -> pd.DataFrame:
+    """The unweighted mean of a measure for each combination of `by`, which includes `method`.
+
+    The result is indexed by `by`. Its columns are `mean_value`, `mean_mcse`, `is_partial` (a cell or term
+    without a value is left out) and `is_noise` (an absolute bias that chance alone would give).
+
+    Cells are independent, so their variances add. A cell's terms are correlated, so their SEs add:
+    exact for one term, and an upper bound for several.
+    """
+    value, mcse = (column.to_numpy(float) for column in values_of(summary, measure))
+    has_value = ~np.isnan(value)
+    value, mcse = np.where(has_value, value, 0), np.where(has_value, mcse, 0)
+    group = group_numbers(summary, by).to_numpy()
+    cell_in_group = group_numbers(summary, list(dict.fromkeys([*by, *factors_of(summary)]))).to_numpy()
+    count = np.bincount(group, has_value)
+    divisor = np.where(count > 0, count, np.nan)
+    mean = np.bincount(group, value) / divisor
+    mean_mcse = np.sqrt(np.bincount(group, mcse * np.bincount(cell_in_group, mcse)[cell_in_group])) / divisor
+
+    first_row = np.unique(group, return_index=True)[1]
+    rivals = group_numbers(summary, [name for name in by if name != "method"]).to_numpy()
+    estimand = group_numbers(summary, [*factors_of(summary), "term"]).to_numpy()
+    expected = summary["term"].isin(summary["term"][has_value]).to_numpy()
+    one_per_estimand = np.flatnonzero(expected)[np.unique(estimand[expected], return_index=True)[1]]
+    possible = np.bincount(rivals[one_per_estimand], minlength=rivals.max() + 1)[rivals[first_row]]
+
+    # |N(0, s^2)| has mean s sqrt(2 / pi) and SD s sqrt(1 - 2 / pi); averaging does not shrink that mean.
+    chance = np.sqrt(2 / np.pi) * np.bincount(group, mcse) / divisor + 2 * np.sqrt(1 - 2 / np.pi) * mean_mcse
+    return pd.DataFrame(
+        {
+            "mean_value": mean,
+            "mean_mcse": mean_mcse,
+            "is_partial": (count > 0) & (count < possible),
+            "is_noise": (mean < chance) & (measure in (ABSOLUTE_BIAS, "arb")),
+        },
+        index=pd.MultiIndex.from_frame(summary[list(by)].iloc[first_row]),
+    )

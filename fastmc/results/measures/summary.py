@@ -1,0 +1,135 @@
+"""From a long table of estimates to one row of performance measures per cell, method and term."""
+
+from collections.abc import Collection, Iterable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from fastmc.errors import InputError, unknown
+from fastmc.results.measures.columns import (
+    FAILURE_COUNTS,
+    STATUSES,
+    SUMMARY_COLUMNS,
+    USABLE_STATUSES,
+    factor_column,
+)
+from fastmc.results.measures.performance import performance
+from fastmc.results.measures.replications import KEYS, NO_ROW, Replications, arrange, numbers
+
+REQUIRED = (*KEYS, "estimate", "se", "truth")
+
+
+def summarize(
+    estimates: pd.DataFrame,
+    by: str | Sequence[str] = (),
+    reference: str | None = None,
+    complete_only: bool = False,
+    *,
+    sample_truth: str | Collection[str] | None = None,
+    level: float = 0.95,
+) -> pd.DataFrame:
+    """Performance measures with Monte Carlo SEs, from any simulator's estimates.
+
+    `estimates` needs the columns method, replication, term, estimate, se and truth, and may have status,
+    df, lower and upper. `by` names the factor columns. `rel_precision` is against the method `reference`.
+    `complete_only` keeps, for each term, the replications in which every method succeeded.
+    `sample_truth` names the terms whose truth is the replication's own complete-data estimate, and which
+    therefore have no coverage; by default, those whose truth varies within a cell.
+    `level` is that of the intervals made for rows without limits.
+    """
+    factors = [by] if isinstance(by, str) else list(dict.fromkeys(by or ()))
+    sample_terms = [sample_truth] if isinstance(sample_truth, str) else sample_truth
+    _check_table(estimates, factors)
+    for column, names in (("method", [] if reference is None else [reference]), ("term", sample_terms or [])):
+        for name in names:
+            if not (estimates[column] == name).any():
+                raise unknown(column, name, estimates[column].unique())
+    if not 0 < level < 1:
+        raise InputError(f"level must lie between 0 and 1, not {level!r}")
+    groups = estimates.groupby(factors, sort=False, dropna=False) if factors else [((), estimates)]
+    return summarize_cells(
+        (rows for _, rows in groups), factors, reference, complete_only, sample_terms, level
+    )
+
+
+def summarize_cells(
+    cells: Iterable[pd.DataFrame],
+    factors: Sequence[str],
+    reference: str | None,
+    complete_only: bool,
+    sample_terms: Collection[str] | None,
+    level: float = 0.95,
+) -> pd.DataFrame:
+    """The summary of cells that arrive one at a time, so that memory does not grow with the grid."""
+    levels, parts = [], []
+    for rows in cells:
+        levels.append([rows[factor].iloc[0] for factor in factors])
+        parts.append(_summarize_cell(arrange(rows, level), reference, complete_only, sample_terms))
+    factor_columns = [factor_column(factor) for factor in factors]
+    if not parts:
+        return pd.DataFrame(columns=[*factor_columns, *SUMMARY_COLUMNS])
+    cell_of_row = np.repeat(np.arange(len(parts)), [len(part["term"]) for part in parts])
+    grid = pd.DataFrame(levels, columns=factor_columns).iloc[cell_of_row].reset_index(drop=True)
+    measures = pd.DataFrame(
+        {name: np.concatenate([part[name] for part in parts]) for name in SUMMARY_COLUMNS}
+    )
+    return pd.concat([grid, measures.infer_objects()], axis=1)
+
+
+def _summarize_cell(
+    cell: Replications, reference: str | None, complete_only: bool, sample_terms: Collection[str] | None
+) -> dict[str, np.ndarray]:
+    reported = (cell.status != NO_ROW).any(-1)
+    used = usable = ~np.isnan(cell.estimate)
+    values = [cell.estimate, cell.se, cell.lower, cell.upper, cell.rejects]
+    if complete_only:
+        used = usable & (usable | ~reported[..., None]).all(0)
+        values = [np.where(used, array, np.nan) for array in values]
+    estimate, se, lower, upper, rejects = values
+    baseline = estimate[cell.methods.index(reference)] if reference in cell.methods else np.full(1, np.nan)
+    columns = performance(estimate, se, lower, upper, rejects, cell.truth, baseline)
+
+    if sample_terms is None:
+        highest, lowest = np.fmax.reduce(cell.truth, -1), np.fmin.reduce(cell.truth, -1)
+        own_truth = highest - lowest > 1e-12 * np.abs(highest)
+    else:
+        own_truth = np.array([term in sample_terms for term in cell.terms])
+    for name in ("coverage", "coverage_mcse"):
+        columns[name] = np.where(own_truth, np.nan, columns[name])
+
+    failures = {name: (cell.status == STATUSES.index(word)).sum(-1) for word, name in FAILURE_COUNTS.items()}
+    columns |= failures | {
+        "n_failed": np.sum(list(failures.values()), axis=0),
+        "n_boundary": (used & (cell.status == STATUSES.index("boundary"))).sum(-1),
+        "n_excluded": (usable & ~used).sum(-1),
+    }
+    method, term = np.nonzero(reported)
+    labels = {"method": np.array(cell.methods, object)[method], "term": np.array(cell.terms, object)[term]}
+    return labels | {name: column[reported] for name, column in columns.items()}
+
+
+def _check_table(estimates: pd.DataFrame, factors: list[str]) -> None:
+    if not isinstance(estimates, pd.DataFrame):
+        raise InputError(f"estimates must be a pandas DataFrame, not {type(estimates).__name__}")
+    if estimates.columns.has_duplicates:
+        raise InputError(f"two columns are called {estimates.columns[estimates.columns.duplicated()][0]!r}")
+    if absent := [name for name in REQUIRED if name not in estimates]:
+        raise InputError(f"the estimates lack the column {', '.join(absent)}; needed: {', '.join(REQUIRED)}")
+    if ("lower" in estimates) != ("upper" in estimates):
+        raise InputError("the estimates need both of the columns lower and upper, or neither")
+    if estimates.empty:
+        raise InputError("the table of estimates has no rows")
+    # `truth` may be a factor, as the effect size of a power study is.
+    choices = [name for name in estimates if name not in REQUIRED or name == "truth"]
+    for factor in factors:
+        if factor not in choices:
+            raise unknown("factor column", factor, choices)
+    counted = estimates["status"].isin(USABLE_STATUSES).to_numpy(bool) if "status" in estimates else True
+    for mistake, found in (
+        ("a negative se", numbers(estimates, "se") < 0),
+        ("lower above upper", numbers(estimates, "lower") > numbers(estimates, "upper")),
+    ):
+        if (found & counted).any():
+            raise InputError(
+                f"row {estimates.index[np.argmax(found & counted)]} of the estimates has {mistake}"
+            )

@@ -1,0 +1,1 @@
+"""Results for reading: the terminal, the HTML page and tables for a paper."""

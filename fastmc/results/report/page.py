@@ -1,0 +1,130 @@
+"""One self-contained HTML page about a run."""
+
+import base64
+import io
+import json
+import warnings
+from collections import Counter
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import jinja2
+import matplotlib
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from fastmc.results.measures.columns import describe
+from fastmc.results.measures.overview import extent, first_terms
+from fastmc.results.measures.slicing import cell_numbers, factors_of, varying
+from fastmc.results.plots.charts import MAX_LOLLIPOP_ROWS
+from fastmc.results.plots.panels import MAX_PANELS, method_styles
+from fastmc.results.report.tables import main_measures, paper_tables
+
+if TYPE_CHECKING:
+    from fastmc.results.results import Results
+
+MAX_PLOTTED_TERMS = 4
+MAX_TABLE_ROWS = 6000
+MAX_MESSAGES = 10
+
+
+def render_report(results: "Results") -> str:
+    summary, study = results.summary(), results.record["study"]
+    terms = summary["term"].unique().tolist()
+    plotted = first_terms(terms, min(MAX_PLOTTED_TERMS, MAX_PANELS // len(results.methods)))
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("fastmc.results.report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters["setting"] = _setting
+    return templates.get_template("page.html.jinja").render(
+        results=results,
+        record=results.record,
+        study=study,
+        finished=extent(summary, study)[1],
+        styles=method_styles(results.methods),
+        truths={term: _truth(results, rows) for term, rows in summary.groupby("term", sort=False)},
+        unplotted=[term for term in terms if term not in plotted],
+        tables=paper_tables(results) if terms else {},
+        plots=_plots(results, summary[summary["term"].isin(plotted)]) if plotted else {},
+        max_rows=MAX_TABLE_ROWS,
+        record_json=json.dumps(results.record, indent=2, ensure_ascii=False, default=str),
+        **_from_rows(results),
+    )
+
+
+def _setting(value: Any, nested: bool = False) -> str:
+    """Any part of the study, on one line."""
+    if isinstance(value, Mapping):
+        text = ", ".join(f"{key} = {_setting(item, nested=True)}" for key, item in value.items())
+        return f"{{{text}}}" if nested else text
+    if isinstance(value, list | tuple):
+        text = ", ".join(_setting(item, nested=True) for item in value)
+        return f"[{text}]" if nested else text
+    return str(value)
+
+
+def _truth(results: "Results", rows: pd.DataFrame) -> str:
+    low, high = (f"{value:.6g}" for value in (rows["truth"].min(), rows["truth"].max()))
+    span = "unknown" if rows["truth"].isna().all() else low if low == high else f"{low} to {high}, by cell"
+    if rows["term"].iloc[0] in results.record.get("sample_truth", ()):
+        return f"each replication's complete-data estimate (on average {span}), so it has no coverage"
+    return span
+
+
+def _from_rows(results: "Results") -> dict[str, Any]:
+    """What the summary does not hold: the realised missing rates, and the messages of users' exceptions."""
+    rates: list[float] = []
+    messages: Counter[tuple[str, str]] = Counter()
+    for rows in results.cells():
+        rates.append(rows["missing_rate"].mean())
+        raised = rows.loc[rows["message"].notna(), ["replication", "method", "message"]].drop_duplicates()
+        messages.update(zip(raised["method"], raised["message"], strict=True))
+    rates = [rate for rate in rates if not np.isnan(rate)]
+    return {
+        "rates": list(dict.fromkeys(f"{extreme(rates):.1%}" for extreme in (min, max))) if rates else [],
+        "messages": messages.most_common(MAX_MESSAGES),
+        "distinct_messages": len(messages),
+    }
+
+
+def _plots(results: "Results", summary: pd.DataFrame) -> dict[str, dict[str, str]]:
+    """Images by section and title."""
+    where = {"term": summary["term"].unique().tolist()}
+    factors, measures = varying(summary, factors_of(summary)), main_measures(summary)
+    sections: dict[str, dict[str, str]] = {}
+    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "fastmc"}), warnings.catch_warnings():
+        # The browser draws the text, with fonts of its own.
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        for measure in measures:
+            images = sections[describe(measure).label] = {}
+            if cell_numbers(summary).nunique() <= MAX_LOLLIPOP_ROWS:
+                images["Each cell"] = _image(results.plot_lollipop(measure, where=where))
+            for factor in factors:
+                images[f"By {factor}"] = _image(results.plot(measure, factor, where=where))
+            if len(factors) > 1:
+                images["Nested loop"] = _image(results.plot_nested_loop(measure, where=where))
+                images["Heat map"] = _image(results.plot_heatmap(measure, where=where))
+        if "coverage" in measures:
+            title = "Intervals of the cell and term with the lowest mean coverage" if factors else "Intervals"
+            sections[describe("coverage").label][title] = _image(results.plot_zipper(_least_covered(summary)))
+        if summary["rmse"].notna().any() and (results.timings()["ms_per_replication"] > 0).any():
+            sections["time"] = {"Accuracy against time": _image(results.plot_time(where=where))}
+    return sections
+
+
+def _least_covered(summary: pd.DataFrame) -> dict[str, Any]:
+    rows = summary[summary["coverage"].notna()]
+    scenario = [*factors_of(rows), "term"]
+    mean = rows.groupby(scenario, sort=False, dropna=False)["coverage"].transform("mean")
+    return {name: rows.loc[mean.idxmin(), name] for name in scenario}
+
+
+def _image(figure: Figure) -> str:
+    svg = io.BytesIO()
+    figure.savefig(svg, format="svg", dpi=150, metadata={"Date": None})
+    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()

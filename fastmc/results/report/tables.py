@@ -1,0 +1,165 @@
+"""The tables of the report and the exports, each as numbers and as text."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+import pandas as pd
+
+from fastmc.errors import InputError
+from fastmc.results.measures.columns import ABSOLUTE_BIAS, FAILURE_COUNTS, describe
+from fastmc.results.measures.overview import as_text, attempts, explain_marks, fits, number, share_text
+from fastmc.results.measures.slicing import (
+    average,
+    cell_numbers,
+    factors_of,
+    grouped_by,
+    select,
+    values_of,
+    varying,
+)
+
+if TYPE_CHECKING:
+    from fastmc.results.results import Results
+
+WORST_CELLS = 10
+HEADLINE = ("bias", ABSOLUTE_BIAS, "arb", "emp_se", "rel_error", "rmse", "coverage")
+
+
+class Table(NamedTuple):
+    """The first `labels` columns of `text` name its rows."""
+
+    title: str
+    note: str
+    numbers: pd.DataFrame
+    text: pd.DataFrame
+    labels: int
+
+
+def paper_tables(results: "Results") -> dict[str, Table]:
+    """The keys become file names, so none holds a name from the study."""
+    summary = select(results.summary(), None)
+    factors = varying(summary, factors_of(summary))
+    tables = {"failures": _failures(summary), "headline": _measures("Performance", summary, [])}
+    if summary["n_failed"].any():
+        tables["failures_by_cell"] = _worst_cells(summary)
+        title = "Performance where every method succeeded"
+        tables["headline_complete"] = _measures(title, results.summary(complete_only=True), [])
+    if factors:
+        tables["cells"] = _measures("Performance in each cell", summary, factors)
+        for measure in main_measures(summary):
+            tables[f"by_factor_{measure}"] = _by_factor(summary, measure, factors)
+            if measure != "bias":
+                tables[f"anova_{measure}"] = _anova(results, measure)
+    return tables | {"timings": _timings(results.timings())}
+
+
+def main_measures(summary: pd.DataFrame) -> list[str]:
+    size_of_bias = "arb" if summary["arb"].notna().any() else ABSOLUTE_BIAS
+    return _with_values(summary, ["bias", size_of_bias, "emp_se", "coverage"])
+
+
+def _with_values(summary: pd.DataFrame, measures: Sequence[str]) -> list[str]:
+    return [measure for measure in measures if values_of(summary, measure)[0].notna().any()]
+
+
+def _flat(table: pd.DataFrame) -> pd.DataFrame:
+    return table.reset_index(allow_duplicates=True)
+
+
+def _measures(title: str, summary: pd.DataFrame, factors: list[str]) -> Table:
+    by, cells = [*factors, "term", "method"], cell_numbers(summary).nunique()
+    summary, pooled = grouped_by(summary, by[:-1]), cells > 1 and not factors
+    numbers = summary.groupby(by, sort=False, dropna=False)[["n_ok", "n_failed"]].sum()
+    text = numbers.map("{:,}".format).set_axis(["Used", "Failed"], axis=1)
+    for measure in _with_values(summary, [name for name in HEADLINE if pooled or name != ABSOLUTE_BIAS]):
+        means = average(summary, measure, by)
+        numbers[[measure, f"{measure}_mcse"]] = means[["mean_value", "mean_mcse"]].to_numpy()
+        text[describe(measure).label] = as_text(means).to_numpy()
+    note = f"Unweighted means over {cells:,} cells (signed measures can cancel); counts are totals. " * pooled
+    return Table(title, note + _reading_note(text), _flat(numbers), _flat(text), len(by))
+
+
+def _reading_note(text: pd.DataFrame) -> str:
+    return " ".join(["Monte Carlo SEs in brackets.", *explain_marks(text)])
+
+
+def _by_factor(summary: pd.DataFrame, measure: str, factors: list[str]) -> Table:
+    parts = []
+    for factor in factors:
+        means = average(summary, measure, ["term", factor, "method"])
+        labels = means.index.to_frame(index=False).set_axis(["term", "level", "method"], axis=1)
+        labels = labels.assign(factor=factor, level=labels["level"].map(str))
+        parts.append(means.set_axis(pd.MultiIndex.from_frame(labels[["term", "factor", "level", "method"]])))
+    means = pd.concat(parts)
+    means = means[means["mean_value"].groupby("term").transform("count") > 0]
+    means = grouped_by(means.reset_index(), ["term"]).set_index(means.index.names)
+    cells = as_text(means)
+    text = cells.unstack(fill_value="-").reindex(cells.index.droplevel("method").unique())
+    text = text[list(cells.index.unique("method"))]
+    numbers = means[["mean_value", "mean_mcse"]].set_axis([measure, f"{measure}_mcse"], axis=1)
+    note = "Unweighted means over the other factors. " * (len(factors) > 1) + _reading_note(text)
+    return Table(f"{describe(measure).label} by factor", note, _flat(numbers), _flat(text), 3)
+
+
+def _failure_table(title: str, note: str, counts: pd.DataFrame) -> Table:
+    text = pd.DataFrame({"Fits": counts["n_fits"], "Failed": counts["n_failed"]}).map("{:,}".format)
+    text["Share"] = list(map(share_text, counts["n_failed"], counts["n_fits"]))
+    for status, column in (FAILURE_COUNTS | {"boundary (kept)": "n_boundary"}).items():
+        if counts[column].any():
+            text[status] = counts[column].map("{:,}".format)
+    return Table(title, note, _flat(counts), _flat(text), counts.index.nlevels)
+
+
+def _fit_counts(summary: pd.DataFrame, by: list[str]) -> pd.DataFrame:
+    rows = fits(summary)
+    counts = rows[["n_failed", *FAILURE_COUNTS.values(), "n_boundary"]].assign(n_fits=attempts(rows))
+    return counts.groupby([rows[name] for name in by], sort=False, dropna=False).sum()
+
+
+def _failures(summary: pd.DataFrame) -> Table:
+    note = (
+        "Failed fits are left out of every measure. Where terms differ, the one that failed most is counted."
+    )
+    return _failure_table("Failures by method", note, _fit_counts(summary, ["method"]))
+
+
+def _worst_cells(summary: pd.DataFrame) -> Table:
+    counts = _fit_counts(summary, [*factors_of(summary), "method"])
+    counts = counts[counts["n_failed"] > 0]
+    worst = counts.iloc[(-counts["n_failed"] / counts["n_fits"]).argsort(kind="stable")[:WORST_CELLS]]
+    note = f"The {len(worst)} highest of {len(counts):,} combinations of cell and method with a failure."
+    return _failure_table("Where fits fail most", note * (len(worst) < len(counts)), worst)
+
+
+def _anova(results: "Results", measure: str) -> Table:
+    title = f"ANOVA: {describe(measure).label}"
+    try:
+        numbers = results.anova(measure)
+    except InputError as error:
+        nothing = pd.DataFrame(columns=["effect"])
+        return Table(title, f"Not available: {error}.", nothing, nothing, 1)
+
+    def column(name: str, decimals: int, small: bool = False) -> pd.Series:
+        return numbers[name].map(lambda value: "-" if pd.isna(value) else number(value, decimals, small))
+
+    text = {
+        "Effect": numbers["effect"],
+        "df": numbers["df"].map(str),
+        "Sum of squares": numbers["sum_sq"].map("{:.3g}".format).replace("nan", "-"),
+        "F": column("F", 1),
+        "p": column("p_value", 3).mask(numbers["p_value"] < 0.001, "<.001"),
+        "Partial eta squared": column("partial_eta_sq", 3),
+    }
+    return Table(title, numbers.attrs["note"], numbers, pd.DataFrame(text), 1)
+
+
+def _timings(timings: pd.DataFrame) -> Table:
+    numbers = timings.groupby("method", sort=False).agg(
+        seconds=("seconds", "sum"),
+        mean_ms=("ms_per_replication", "mean"),
+        fastest_cell_ms=("ms_per_replication", "min"),
+        slowest_cell_ms=("ms_per_replication", "max"),
+    )
+    text = numbers.map(lambda value: "-" if pd.isna(value) else number(value, 2 if value >= 1 else 3, True))
+    text.columns = ["Seconds in all", "ms per replication", "Fastest cell", "Slowest cell"]
+    return Table("Time by method", "Time is summed over all workers.", _flat(numbers), _flat(text), 1)

@@ -1,0 +1,120 @@
+"""A run's summary on one screen."""
+
+from typing import TYPE_CHECKING
+
+import pandas as pd
+from rich.cells import cell_len
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from fastmc.results.measures.columns import ABSOLUTE_BIAS
+from fastmc.results.measures.overview import (
+    as_text,
+    attempts,
+    explain_marks,
+    failure_totals,
+    first_terms,
+    fits,
+    printable,
+    share_text,
+)
+from fastmc.results.measures.slicing import (
+    average,
+    cell_numbers,
+    factors_of,
+    group_numbers,
+    grouped_by,
+    varying,
+)
+
+if TYPE_CHECKING:
+    from fastmc.results.results import Results
+
+MAX_ROWS = 18
+NARROWEST_LABEL = 10
+
+
+def print_summary(results: "Results", console: Console | None = None, stored: bool = True) -> None:
+    """Print each cell if all fit, and otherwise the means over cells of as many terms as fit.
+
+    Terms are never averaged: they have different scales, and their Monte Carlo errors are correlated.
+    """
+    console = console or Console()
+    summary = results.summary()
+    console.print(Text(printable(f"{results.name}: {results.extent}; Monte Carlo SEs in brackets"), "bold"))
+    if summary.empty:
+        return
+    terms = summary["term"].unique().tolist()
+    room = max(MAX_ROWS // summary["method"].nunique(), 1)
+    shown_terms = first_terms(terms, room)
+    shown = summary[summary["term"].isin(shown_terms)]
+
+    factors, notes = varying(summary, factors_of(summary)), []
+    labels, numbers = _columns(shown, [*factors, "term", "method"], "bias")
+    if factors and (len(shown) > MAX_ROWS or _widths(labels).sum() + _widths(numbers).sum() > console.width):
+        labels, numbers = _columns(shown, ["term", "method"], ABSOLUTE_BIAS)
+        notes.append(f"Means over {cell_numbers(summary).nunique():,} cells.")
+    notes += explain_marks(numbers)
+    if hidden := [str(term) for term in terms if term not in shown_terms]:
+        notes.append(f"Not shown: {', '.join(hidden) if len(hidden) <= 3 else f'{len(hidden)} more terms'}.")
+    counts = fits(summary)
+    if failures := failure_totals(counts):
+        notes.append(f"Failed fits, left out: {failures}.")
+    if boundary := counts["n_boundary"].sum():
+        notes.append(f"Boundary fits, kept: {boundary:,}.")
+    console.print(_table(labels, numbers, console.width), crop=False)
+    console.print(Text(printable(" ".join(notes)), "dim"), end="\n" if notes else "")
+    ending = (
+        f"Every cell and measure: {results.path / 'summary.csv'}"
+        if stored
+        else "Add --out DIR to keep the rows."
+    )
+    console.print(Text(ending), soft_wrap=True)
+
+
+def _columns(summary: pd.DataFrame, by: list[str], bias: str) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The table's text: the labels, and the numbers beside them."""
+    summary = grouped_by(summary, by[:-1])
+    headings = {bias: "bias" if bias == "bias" else "|bias|", "arb": "ARB", "emp_se": "emp. SE"}
+    headings["coverage"] = "coverage"
+    numbers = pd.DataFrame({title: as_text(average(summary, name, by)) for name, title in headings.items()})
+    group = group_numbers(summary, by)
+    failed, tried = summary["n_failed"].groupby(group).sum(), attempts(summary).groupby(group).sum()
+    numbers["failed"] = list(map(str, failed) if bias == "bias" else map(share_text, failed, tried))
+    labels = numbers.index.to_frame(index=False).map(lambda label: printable(str(label)))
+    repeated = group_numbers(labels, by[:-1]).duplicated()
+    labels.loc[repeated, by[:-1]] = ""
+    return labels, numbers
+
+
+def _widths(text: pd.DataFrame) -> pd.Series:
+    """Each column's width, with the space after it."""
+    return pd.Series({name: max(map(cell_len, [name, *text[name]])) + 1 for name in text})
+
+
+def _table(labels: pd.DataFrame, numbers: pd.DataFrame, screen: int) -> Table:
+    """Long labels wrap; a number is never cut short, even if the line then overruns the screen."""
+    for loose, tight in ((r"\(0\.", "(."), (r"\b0\.", "."), (" ", "")):
+        if _widths(labels).sum() + _widths(numbers).sum() - 1 > screen:
+            numbers = numbers.replace(loose, tight, regex=True)
+    label_widths, number_widths = _widths(labels) - 1, _widths(numbers) - 1
+    gaps = len(label_widths) + len(number_widths) - 1
+    while label_widths.sum() + number_widths.sum() + gaps > screen and label_widths.max() > NARROWEST_LABEL:
+        label_widths[label_widths.idxmax()] -= 1
+    filled = int(label_widths.sum() + number_widths.sum())
+    gap = 2 if filled + 2 * gaps <= screen else 1
+    table = Table(
+        *(
+            Column(Text(printable(name)), width=width, overflow="fold")
+            for name, width in label_widths.items()
+        ),
+        *(Column(name, width=width, justify="right") for name, width in number_widths.items()),
+        box=None,
+        padding=(0, gap, 0, 0),
+        pad_edge=False,
+        width=filled + gap * gaps,
+    )
+    for label_row, number_row in zip(labels.to_numpy(), numbers.to_numpy(), strict=True):
+        table.add_row(*map(Text, label_row), *map(Text, number_row))
+    return table

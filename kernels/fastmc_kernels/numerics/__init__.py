@@ -1,0 +1,1 @@
+"""Linear algebra, Newton's method, special functions and sorting."""

@@ -1,0 +1,1 @@
+"""Random draws, donor matching and amputation."""

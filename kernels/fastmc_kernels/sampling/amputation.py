@@ -1,0 +1,193 @@
+"""Making values missing. Each kernel returns a mask that is True where a value is to go."""
+
+import math
+
+import numpy as np
+
+from fastmc_kernels.compiler.arguments import checked_kernel
+from fastmc_kernels.compiler.jit import Flags, Floats, Generator, Integers, routine
+from fastmc_kernels.compiler.lanes import WIDTH, first_of, load, splat, store, total, zero_row
+from fastmc_kernels.numerics.checks import check_design, check_finite, check_length, check_vector
+from fastmc_kernels.numerics.linalg import mean_and_sd
+from fastmc_kernels.numerics.special import expit
+from fastmc_kernels.sampling.truncated import random_index
+
+# Which scores are most at risk (Schouten, Lugtig and Vink 2018).
+RIGHT, LEFT, MID, TAIL = range(4)
+# What a weight means: log-odds per SD of its column, per unit, or a share of a standardised score.
+PER_SD, PER_UNIT, STANDARDISED_SCORE = range(3)
+
+
+@routine
+def _calibrate(score: Floats, n: int, prop: float, probability: Floats) -> None:
+    """probability = expit(a + score), with a such that its mean is `prop`: Newton within a bracket."""
+    if prop == 0.0 or prop == 1.0:
+        for i in range(n):
+            probability[i] = prop
+        return
+    reach = 0.0
+    for i in range(n):
+        reach = max(reach, abs(score[i]))
+    intercept = math.log(prop / (1.0 - prop))
+    low, high = intercept - reach, intercept + reach
+    for _ in range(2000):
+        sums = slopes = splat(0.0)
+        for i in range(0, n, WIDTH):
+            p, q = expit(load(score, i) + intercept)
+            p = first_of(p, n - i)
+            store(probability, i, p)
+            sums, slopes = sums + p, slopes + p * q
+        excess = total(sums) - n * prop
+        low, high = (low, intercept) if excess > 0.0 else (intercept, high)
+        if abs(excess) <= 1e-12 * n * prop or not low < 0.5 * (low + high) < high:
+            return
+        intercept -= excess / total(slopes)
+        if not low < intercept < high:
+            intercept = 0.5 * (low + high)
+
+
+@routine
+def _shape_scores(score: Floats, n: int, shape: int, scale: int) -> None:
+    mean, sd = mean_and_sd(score, n)
+    unit = sd if scale == STANDARDISED_SCORE and sd > 0.0 else 1.0
+    sign = -1.0 if shape in (LEFT, MID) else 1.0
+    for i in range(n):
+        centred = (score[i] - mean) / unit
+        score[i] = sign * (abs(centred) if shape in (MID, TAIL) else centred)
+
+
+@checked_kernel("data", "weights")
+def missing_probabilities(
+    data: Floats, pattern: Integers, weights: Floats, prop: float, shapes: Integers, scale: int
+) -> Floats:
+    """P(missing) = expit(a + shape(weights' row)) for each row of data (n, p).
+
+    Row i follows weights[pattern[i]] (patterns, p) and shapes[pattern[i]]. Each pattern has its own
+    a, solved so that the mean probability of its rows is `prop`.
+    """
+    check_design(data)
+    n, p = data.shape
+    check_finite(weights)
+    check_length(pattern, n)
+    check_length(shapes, len(weights))
+    if weights.shape[1] != p:
+        raise ValueError("weights must have one entry per column of the data")
+    if not 0.0 <= prop <= 1.0:
+        raise ValueError("prop must lie between 0 and 1")
+    if not PER_SD <= scale <= STANDARDISED_SCORE:
+        raise ValueError("scale must be PER_SD, PER_UNIT or STANDARDISED_SCORE")
+    for i in range(n):
+        if not 0 <= pattern[i] < len(weights):
+            raise ValueError("a pattern number has no row in weights")
+    centre, unit, score, share = np.zeros(p), np.ones(p), zero_row(n), zero_row(n)
+    out, members = np.zeros(n), np.zeros(n + 1, np.uint32)
+    for j in range(p if n else 0):
+        for i in range(n):
+            score[i] = data[i, j]
+        centre[j], sd = mean_and_sd(score, n)
+        unit[j] = sd if scale != PER_UNIT and sd > 0.0 else 1.0
+    for k in range(len(weights)):
+        if not RIGHT <= shapes[k] <= TAIL:
+            raise ValueError("shape must be RIGHT, LEFT, MID or TAIL")
+        size = 0
+        for i in range(n):
+            members[size], score[i] = i, 0.0
+            size += pattern[i] == k
+        for j in range(p):
+            slope = weights[k, j] / unit[j]
+            for i in range(size):
+                score[i] += slope * (data[members[i], j] - centre[j])
+        if size:
+            _shape_scores(score, size, shapes[k], scale)
+            check_finite(score[:size])
+            _calibrate(score, size, prop, share)
+        for i in range(size):
+            out[members[i]] = share[i]
+    return out
+
+
+@checked_kernel("data", "removes", "weights")
+def ampute_patterns(
+    rng: Generator,
+    data: Floats,
+    removes: Flags,
+    weights: Floats,
+    frequencies: Floats,
+    prop: float,
+    shapes: Integers,
+    scale: int,
+) -> Flags:
+    """Assign each row of data (n, p) to a pattern at random, and let a share `prop` go missing.
+
+    Pattern k has relative frequency frequencies[k] and takes out the columns marked in removes[k]
+    (patterns, q); the mask is (n, q). The rest is as for `missing_probabilities`.
+    """
+    check_vector(frequencies, len(weights))
+    if len(removes) != len(weights):
+        raise ValueError("removes and weights must have one row per pattern")
+    n, whole = len(data), 0.0
+    for frequency in frequencies:
+        whole += frequency if frequency >= 0.0 else math.nan
+    if not 0.0 < whole < math.inf:
+        raise ValueError("frequencies must not be negative, nor all zero")
+    pattern = np.zeros(n, np.int64)
+    for i in range(n if len(weights) > 1 else 0):
+        point = rng.random() * whole
+        for k in range(len(weights) - 1):
+            point -= frequencies[k]
+            pattern[i] += point >= 0.0
+    probability = missing_probabilities(data, pattern, weights, prop, shapes, scale)
+    mask = np.zeros((n, removes.shape[1]), np.bool_)
+    for i in range(n):
+        goes = rng.random() < probability[i]
+        for j in range(removes.shape[1]):
+            mask[i, j] = goes & removes[pattern[i], j]
+    return mask
+
+
+@checked_kernel("data")
+def ampute_logistic(
+    rng: Generator, data: Floats, weights: Floats, prop: float, shape: int, scale: int
+) -> Flags:
+    """The rows of data (n, p) that go missing under one pattern with `weights` (p)."""
+    check_design(data)
+    check_vector(weights, data.shape[1])
+    row = np.zeros((1, len(weights)))
+    for j in range(len(weights)):
+        row[0, j] = weights[j]
+    removes, shapes = np.ones((1, 1), np.bool_), np.full(1, shape)
+    return ampute_patterns(rng, data, removes, row, np.ones(1), prop, shapes, scale).reshape(len(data))
+
+
+@checked_kernel()
+def ampute_groups(rng: Generator, group: Integers, kept: Floats) -> Flags:
+    """From group g, exactly rint((1 - kept[g]) size) rows chosen at random."""
+    check_finite(kept)
+    left, to_go = np.zeros(len(kept), np.int64), np.zeros(len(kept), np.int64)
+    for g in group:
+        if not 0 <= g < len(kept):
+            raise ValueError("a group number has no entry in kept")
+        left[g] += 1
+    for g in range(len(kept)):
+        if not 0.0 <= kept[g] <= 1.0:
+            raise ValueError("a share kept must lie between 0 and 1")
+        to_go[g] = np.rint((1.0 - kept[g]) * left[g])
+    mask = np.zeros(len(group), np.bool_)
+    for i, g in enumerate(group):
+        mask[i] = random_index(rng, left[g]) < to_go[g]
+        to_go[g] -= mask[i]
+        left[g] -= 1
+    return mask
+
+
+@checked_kernel()
+def ampute_selection(rng: Generator, index: Floats, error: Floats, rho: float) -> Flags:
+    """The rows with index + u <= 0, where u has correlation `rho` with the standard normal `error`."""
+    check_finite(index)
+    check_vector(error, len(index))
+    if not -1.0 <= rho <= 1.0:
+        raise ValueError("rho must lie between -1 and 1")
+    mask, rest = np.zeros(len(index), np.bool_), math.sqrt(1.0 - rho * rho)
+    for i in range(len(index)):
+        mask[i] = index[i] + rho * error[i] + rest * rng.standard_normal() <= 0.0
+    return mask

@@ -1,0 +1,1 @@
+"""Models of an outcome and its missingness: Ibrahim-Lipsitz and Heckman."""
