@@ -49,9 +49,12 @@ def tables(machine, races, figures):
     hardware = (
         f"{machine['cpu']['brand_raw']}, {machine['cpu']['count']} cores, Python {machine['python_version']}"
     )
-    parts = [table(["Work", "fastmc", "Peer", "Its time", "Ratio", "Target"], rows)] * bool(rows)
-    parts += [table(["Work", "Measured", "Target"], figures)] * bool(figures)
-    return "\n".join([f"Measured on {hardware}.\n", *parts])
+    parts = [f"Measured on {hardware}.\n"]
+    if rows:
+        parts.append(table(["Work", "fastmc", "Peer", "Its time", "Ratio", "Target"], rows))
+    if figures:
+        parts.append(table(["Work", "Measured", "Target"], figures))
+    return "\n".join(parts)
 
 
 def draw_chart(races):

@@ -12,9 +12,10 @@ CHEAPEST = {"n": 50, "prop": 0.1, "mechanism": "mar-weak", "covariates": "comple
 KERNEL_CALLS = [
     "fastmc.formulas.expressions.evaluate_batch",
     "fastmc.analysis.regression.analyse_batch",
-    "fastmc.methods.mi.model.impute_batch",
+    "fastmc.methods.mi.chains.survey_batch",
+    "fastmc.methods.mi.running.impute_batch",
     "fastmc.analysis.fits.rubin",
-    "fastmc.methods.selection.ibrahim_lipsitz_batch",
+    "fastmc.methods.il.ibrahim_lipsitz_batch",
     "fastmc.missingness.mechanisms.ampute_batch",
 ]
 

@@ -56,7 +56,9 @@ def compare(race, rows, columns, m, missing=0.2, kind="normal", target=None):
     completed = ours().complete(0).astype(float), pd.DataFrame(peer().completed(0))
     first, second = (data[holes].iloc[:, :2].corr("spearman").iloc[0, 1] for data in completed)
     assert first == pytest.approx(second, abs=6 / np.sqrt(holes.sum()))
-    work = f"`fastmc.mice`, {rows:,} x {columns}, m = {m}" + f", {kind}" * (kind != "normal")
+    work = f"`fastmc.mice`, {rows:,} x {columns}, m = {m}"
+    if kind != "normal":
+        work += f", {kind}"
     race(work, ours, "pystatistics", peer, target=target, rounds=15 if rows * columns < 50_000 else 3)
 
 

@@ -8,6 +8,16 @@ from fastmc.version import __version__
 
 # Loaded on first use, so that `fastmc --help` does not wait for Numba and pandas.
 _HOMES = {
+    "Details": "fastmc.analysis.fits",
+    "Drawer": "fastmc.methods.mi.base",
+    "Family": "fastmc_kernels",
+    "Fits": "fastmc.analysis.fits",
+    "Handler": "fastmc.methods.method",
+    "ImputationMethod": "fastmc.methods.mi.base",
+    "Imputations": "fastmc.analysis.imputations",
+    "Imputer": "fastmc_kernels",
+    "Kind": "fastmc_kernels",
+    "Method": "fastmc.methods.method",
     "Results": "fastmc.results.results",
     "Study": "fastmc.study.study",
     "ampute": "fastmc.own_data.amputation",

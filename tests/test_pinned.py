@@ -114,6 +114,8 @@ for _family, (_, _own) in ANALYSES.items():
         _case = (_family, _label, _options)
         CASES[f"study, {_family}, {_label}"] = lambda case=_case: in_a_study(*case)
         CASES[f"table, {_family}, {_label}"] = lambda case=_case: on_a_table(*case)
+    _alone = (_family, "regression", {"auxiliary": []})
+    CASES[f"table, {_family}, regression alone"] = lambda case=_alone: on_a_table(*case)
 
 
 def numbers(name):

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from fastmc.analysis.fits import confidence_limits
+from fastmc.analysis.fits import Fits, NamedTable, confidence_limits
+from fastmc.core.text import printable
+from fastmc_kernels import STATUS_NAMES
 from fastmc_kernels.compiler.jit import Floats
 
 _FORMATS = {"df": "{:.1f}", "p_value": "{:.3g}", "riv": "{:.3f}", "fmi": "{:.3f}"}
@@ -28,15 +30,11 @@ def coefficient_table(
 
 
 def as_lines(title: str, *blocks: str, notes: Iterable[str]) -> str:
-    from fastmc.results.measures.overview import printable
-
     said = [textwrap.fill(f"Note: {note}.", 100, subsequent_indent="  ") for note in notes]
     return "\n".join(printable(line) for block in (title, *blocks, *said) for line in block.split("\n"))
 
 
 def format_table(table: pd.DataFrame) -> str:
-    from fastmc.results.measures.overview import printable
-
     formatters = {name: f" {_FORMATS.get(name, '{:#.5g}')}".format for name in table}
     return table.rename(index=lambda term: printable(str(term))).to_string(
         formatters=formatters, index_names=False
@@ -45,19 +43,68 @@ def format_table(table: pd.DataFrame) -> str:
 
 @dataclass(repr=False, eq=False)
 class Estimates:
-    """`table` is NaN unless `status` is ok or boundary."""
+    """A fit. `table` and `cov` are NaN unless `status` is ok or boundary.
+
+    `cov` is the covariance matrix of the estimates, pooled if the fit is. `tables` holds the method's
+    further ones by name.
+    """
 
     table: pd.DataFrame
+    cov: pd.DataFrame
     status: str
     title: str
     notes: list[str] = field(default_factory=list)
     n_used: int | None = None
     n_dropped: int = 0
     seed: int | None = None
-    missingness: pd.DataFrame | None = None  # IL and FIL: the log-odds that the outcome is missing
-    selection: pd.DataFrame | None = None  # Heckman: the probit for the outcome being observed
-    errors: pd.DataFrame | None = None  # Heckman: rho, and sigma for a continuous outcome
     loglik: float | None = None
+    further: dict[str, NamedTable] = field(default_factory=dict)
+
+    @classmethod
+    def of(
+        cls, fits: Fits, terms: Sequence[object], title: str, rows: int | None, notes: Iterable[str] = ()
+    ) -> "Estimates":
+        """The first replication of `fits`, to a table of so many rows. An exception in it is raised."""
+        if fits.failures and fits.failures[0].error:
+            raise fits.failures[0].error
+        more = {name: values[0] for name, values in fits.columns.items()}
+        table = coefficient_table(terms, fits.estimate[0], fits.se[0], fits.df[0], **more)
+        if fits.limits is not None:
+            wald = np.isclose(fits.limits[:, 0].T, table[["lower", "upper"]]).all(axis=1)
+            table["lower"], table["upper"] = fits.limits[:, 0]
+            table["p_value"] = table["p_value"].where(wald)  # the Wald test may contradict other limits
+        details, n_used = fits.details(0), int(fits.n_used[0])
+        return cls(
+            table,
+            pd.DataFrame(fits.covariance[0], table.index, table.index),
+            STATUS_NAMES[fits.status[0]],
+            ", ".join(filter(None, [title, details.title])),
+            list(dict.fromkeys([*notes, *fits.notes.get(0, ()), *details.notes])),
+            None if rows is None else n_used,
+            0 if rows is None else rows - n_used,
+            details.seed,
+            details.loglik,
+            details.tables,
+        )
+
+    @property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        return {name: named.table for name, named in self.further.items()}
+
+    @property
+    def missingness(self) -> pd.DataFrame | None:
+        """IL and FIL: the log-odds that the outcome is missing."""
+        return self.tables.get("missingness")
+
+    @property
+    def selection(self) -> pd.DataFrame | None:
+        """Heckman: the probit for the outcome being observed."""
+        return self.tables.get("selection")
+
+    @property
+    def errors(self) -> pd.DataFrame | None:
+        """Heckman: rho, and sigma for a continuous outcome."""
+        return self.tables.get("errors")
 
     @property
     def rho(self) -> float | None:
@@ -66,10 +113,8 @@ class Estimates:
     def __repr__(self) -> str:
         rows = "" if self.n_used is None else f"{self.n_used:,} rows used, {self.n_dropped:,} left out; "
         blocks = [f"{rows}status: {self.status}", "", format_table(self.table)]
-        for heading, table in (
-            ("Missingness model: log-odds that the outcome is missing", self.missingness),
-            ("Selection equation: probit for the outcome being observed", self.selection),
-            ("Errors of the two equations", self.errors),
-        ):
-            blocks += [] if table is None else ["", heading, format_table(table.drop(columns="df"))]
-        return as_lines(self.title, *blocks, *[""] * bool(self.notes), notes=self.notes)
+        for heading, table in self.further.values():
+            blocks += ["", heading, format_table(table.drop(columns="df", errors="ignore"))]
+        if self.notes:
+            blocks.append("")
+        return as_lines(self.title, *blocks, notes=self.notes)

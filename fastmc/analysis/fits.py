@@ -1,10 +1,12 @@
 """What a method returns."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from fastmc.core.functions import Failure
 from fastmc_kernels import BOUNDARY, rubin
@@ -14,48 +16,115 @@ from fastmc_kernels.status import ERROR
 CONFIDENCE = 0.95
 
 
-@dataclass(frozen=True)
+class NamedTable(NamedTuple):
+    heading: str
+    table: pd.DataFrame
+
+
+@dataclass
+class Details:
+    """What else a method can say of one fit. It is asked only on a user's table, so it may take its time."""
+
+    notes: list[str] = field(default_factory=list)
+    tables: dict[str, NamedTable] = field(default_factory=dict)
+    loglik: float | None = None
+    title: str = ""  # what to add to the fit's own
+    seed: int | None = None  # if the fit depends on it
+
+
+def no_details(replication: int) -> Details:
+    return Details()
+
+
+@dataclass
 class Fits:
-    """One analysis of each replication. The numbers are (replications, terms), NaN for a failed fit."""
+    """One analysis of each replication. The numbers are (replications, terms), and NaN for a failed fit.
+
+    `covariance` is (replications, terms, terms), with NaN where a user's function gives none.
+    """
 
     estimate: Floats
-    se: Floats
+    covariance: Floats
     df: Floats
     status: Integers
     n_used: Integers
-    details: dict[str, Any] = field(default_factory=dict)  # particular to the method; first axis replications
-    failure: Failure | None = None
+    columns: dict[str, Floats] = field(default_factory=dict)  # further ones for a table, such as fmi
     limits: Floats | None = None  # (2, replications, terms), from a method with intervals of its own
+    term_status: Integers | None = None  # where a replication's terms differ in status
+    notes: dict[int, list[str]] = field(default_factory=dict)  # by replication: what fastmc decided by itself
+    failures: dict[int, Failure] = field(default_factory=dict)
+    details: Callable[[int], Details] = no_details
+    completed: Callable[[int], list[pd.DataFrame]] | None = None  # a replication's imputed data sets
 
     def __post_init__(self) -> None:
-        failed = self.status > BOUNDARY
+        failed = self.statuses > BOUNDARY
         if failed.any():
-            self.estimate[failed] = self.se[failed] = self.df[failed] = np.nan
+            self.estimate[failed] = self.df[failed] = np.nan
+            self.covariance[failed[:, :, None] | failed[:, None, :]] = np.nan
+
+    @property
+    def statuses(self) -> Integers:
+        """The status of each replication and term."""
+        if self.term_status is None:
+            return self.status[:, None].repeat(self.estimate.shape[1], axis=1)
+        return self.term_status
+
+    @cached_property
+    def se(self) -> Floats:
+        return np.sqrt(self.covariance.diagonal(axis1=1, axis2=2))
 
     @classmethod
-    def failed(cls, terms: int, failure: Failure) -> "Fits":
-        """One replication in which a user's function raised."""
-        estimate, se, df = np.empty((3, 1, terms))
-        return cls(estimate, se, df, np.array([ERROR]), np.array([0]), failure=failure)
-
-    @classmethod
-    def joined(cls, parts: Sequence["Fits"]) -> "Fits":
-        """Successive replications, without their details."""
-        fields = zip(
-            *((part.estimate, part.se, part.df, part.status, part.n_used) for part in parts), strict=True
+    def failed(cls, terms: int, status: int = ERROR, failure: Failure | None = None) -> "Fits":
+        """One replication without estimates."""
+        estimate, df = np.empty((2, 1, terms))
+        failures = {0: failure} if failure else {}
+        return cls(
+            estimate, np.empty((1, terms, terms)), df, np.array([status]), np.array([0]), failures=failures
         )
-        estimate, se, df, status, n_used = map(np.concatenate, fields)
-        return cls(estimate, se, df, status, n_used)
+
+    @classmethod
+    def joined(cls, parts: list["Fits"]) -> "Fits":
+        """The numbers, statuses and failures of successive fits of one replication each."""
+        if len(parts) == 1:
+            return parts[0]
+        fields = [(p.estimate, p.covariance, p.df, p.status, p.n_used, p.statuses) for p in parts]
+        estimate, covariance, df, status, n_used, statuses = map(np.concatenate, zip(*fields, strict=True))
+        limits = np.full((2, *estimate.shape), np.nan)
+        for r, part in enumerate(parts):
+            if part.limits is not None:
+                limits[:, r] = part.limits[:, 0]
+        failures = {r: part.failures[0] for r, part in enumerate(parts) if part.failures}
+        return cls(estimate, covariance, df, status, n_used, {}, limits, statuses, failures=failures)
+
+
+def from_errors(se: Floats) -> Floats:
+    """Covariance matrices of which only the standard errors (..., terms) are known."""
+    return np.where(np.eye(se.shape[-1], dtype=bool), se[..., None] ** 2, np.nan)
 
 
 def pool_fits(
-    estimates: Floats, variances: Floats, df_complete: float, status: Integers, n_used: Integers
+    estimates: Floats,
+    variances: Floats,
+    within: Floats,
+    df_complete: float | Floats,
+    status: Integers,
+    n_used: Integers,
 ) -> Fits:
-    """Rubin's rules on (imputations, replications, terms) arrays."""
-    m, shape = len(estimates), estimates.shape[1:]
-    pooled = rubin(estimates.reshape(m, -1), variances.reshape(m, -1), float(max(df_complete, 1)))
-    estimate, se, df, riv, fmi = (part.reshape(shape) for part in pooled)
-    return Fits(estimate, se, df, status, n_used, {"riv": riv, "fmi": fmi})
+    """Rubin's rules on estimates and variances (imputations, replications, terms).
+
+    `within` is each replication's mean covariance matrix. `df_complete` is one value, or one for each term.
+    """
+    m, replications, terms = estimates.shape
+    each_df = np.broadcast_to(df_complete, terms)
+    estimate, se, df, riv, fmi = pooled = np.empty((5, replications, terms))
+    for value in set(each_df.tolist()):
+        own = each_df == value
+        flat = [np.ascontiguousarray(part[:, :, own]).reshape(m, -1) for part in (estimates, variances)]
+        pooled[:, :, own] = np.reshape(rubin(flat[0], flat[1], value), (5, replications, -1))
+    deviations = (estimates - estimate).transpose(1, 2, 0)
+    covariance = within + deviations @ deviations.swapaxes(1, 2) * ((1 + 1 / m) / (m - 1))
+    covariance[:, range(terms), range(terms)] = se**2  # free of BLAS, whose rounding depends on its threads
+    return Fits(estimate, covariance, df, status, n_used, {"riv": riv, "fmi": fmi})
 
 
 def confidence_limits(estimate: Floats, se: Floats, df: Floats) -> tuple[Floats, Floats]:

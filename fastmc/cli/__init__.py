@@ -66,6 +66,10 @@ def main() -> None:
         sys.exit(app(prog_name="fastmc", standalone_mode=False))
     except (FastmcError, OSError) as error:
         problem, code = str(error), 1
+    except ImportError as error:
+        if error.name != "numba":
+            raise
+        problem, code = str(error), 1
     except MemoryError:
         problem, code = "this needs more memory than the machine has", 1
     except typer.TyperException as error:

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import tomllib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
@@ -35,9 +36,7 @@ Count = Annotated[int | None, Option("--m", metavar="M", help="Imputations; 20 b
 Seed = Annotated[int | None, Option(metavar="S", help="By default a new seed, which is printed.")]
 Iterations = Annotated[int | None, Option(metavar="N", help="Sweeps of each chain; by default 5 or more.")]
 Workers = Annotated[int | None, Option(metavar="N", help="Chains that run at once.")]
-Imputers = Annotated[
-    list[str] | None, Option(metavar="COLUMN=NAME", help="pmm, norm, logreg or polyreg. Repeatable.")
-]
+Imputers = Annotated[list[str] | None, Option(metavar="COLUMN=NAME", help="Such as pmm or norm. Repeatable.")]
 Deltas = Annotated[list[str] | None, Option(metavar="COLUMN=X", help="Shift its imputations. Repeatable.")]
 
 
@@ -62,6 +61,17 @@ def _pairs(option: str, entries: list[str] | None) -> dict[str, str] | None:
         if "=" not in entry:
             raise InputError(f"{option} takes COLUMN=VALUE; got {entry!r}")
     return dict(entry.rsplit("=", 1) for entry in entries) if entries else None
+
+
+def _method_option(entry: str) -> tuple[str, Any]:
+    """The value is TOML, or else text, since a shell takes the quotes off."""
+    name, equals, value = (part.strip() for part in entry.partition("="))
+    if not equals or name in ("formula", "data", "family", "method"):
+        raise InputError(f"--option takes NAME=VALUE, with an option of the method; got {entry!r}")
+    try:
+        return name, tomllib.loads(f"value = {value}")["value"]
+    except tomllib.TOMLDecodeError:
+        return name, value
 
 
 @_reads_a_file
@@ -106,9 +116,9 @@ def impute(
 def fit(
     file: File,
     formula: Annotated[str, Argument(metavar="FORMULA", help="As in 'y ~ x1 + x2'.")],
-    family: Annotated[str | None, Option(metavar="F", help="gaussian, logit or probit.")] = None,
+    family: Annotated[str | None, Option(metavar="F", help="Such as gaussian or logit.")] = None,
     method: Annotated[
-        str, Option(metavar="M", help="listwise, firth, mice, il, fil, heckman or heckman-ml.")
+        str, Option(metavar="M", help="Such as listwise, firth, mice, fil or heckman.")
     ] = "listwise",
     selection: Annotated[str | None, Option(metavar="TERMS", help="Heckman's selection equation.")] = None,
     missingness: Annotated[str | None, Option(metavar="TERMS", help="IL's and FIL's second model.")] = None,
@@ -120,6 +130,10 @@ def fit(
     iterations: Iterations = None,
     imputer: Imputers = None,
     delta: Deltas = None,
+    option: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=VALUE", help="Any other option of the method, as in a study file. Repeatable."),
+    ] = None,
     workers: Workers = None,
     **reading: Any,
 ) -> None:
@@ -127,6 +141,7 @@ def fit(
     options = _given(selection=selection, missingness=missingness, auxiliary=auxiliary, workers=workers)
     options |= _given(m=m, seed=seed, iterations=iterations)
     options |= _given(methods=_pairs("--imputer", imputer), delta=_pairs("--delta", delta))
+    options |= dict(map(_method_option, option or ()))
     estimates = fastmc.fit(formula, fastmc.read_table(file, **_given(**reading)), family, method, **options)
     print(estimates)
     if estimates.status not in ("ok", "boundary"):

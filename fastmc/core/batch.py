@@ -2,48 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
-from fastmc.errors import unknown
+from fastmc.core.columns import Column
 from fastmc_kernels.compiler.jit import Flags, Floats
-
-
-@dataclass(frozen=True)
-class Column:
-    """`labels` lists the possible values, where they are few and known.
-
-    A `coded` column is categorical and stores positions in `labels`; any other stores its numbers.
-    """
-
-    name: str
-    labels: tuple[Any, ...] = ()
-    coded: bool = False
-
-    @property
-    def levels(self) -> int:
-        """The number of categories, or 0 for a numeric column."""
-        return len(self.labels) if self.coded or self.labels == (0, 1) else 0
-
-    @property
-    def stored(self) -> tuple[float, ...]:
-        """What stands in the array for each label."""
-        return tuple(map(float, range(len(self.labels)) if self.coded else self.labels))
-
-    def find_label(self, label: object) -> int:
-        """The position of a label, which may be given as text."""
-        for position, own in enumerate(self.labels):
-            if own == label or str(own) == label:
-                return position
-        raise unknown(f"level of {self.name}", label, self.labels)
-
-
-def locate(name: str, columns: Sequence[Column]) -> int:
-    for position, column in enumerate(columns):
-        if column.name == name:
-            return position
-    raise unknown("column", name, [column.name for column in columns])
 
 
 @dataclass(frozen=True)
@@ -74,3 +37,7 @@ class Batch:
         for j in columns:
             keep &= self.observed[:, j]
         return keep
+
+    def most_missing(self) -> int:
+        """The number of missing values in the replication that has most."""
+        return self.observed[0].size - int(min(map(np.count_nonzero, self.observed)))

@@ -51,9 +51,8 @@ class _Digests:
         if isinstance(value, pd.DataFrame | pd.Series):
             return list(pd.DataFrame(value).columns), pd.util.hash_pandas_object(value).to_numpy()
         if isinstance(value, np.ndarray):
-            return value.shape, value.tolist() if value.dtype == object else hashlib.sha256(
-                value.tobytes()
-            ).hexdigest()
+            content = value.tolist() if value.dtype == object else hashlib.sha256(value.tobytes()).hexdigest()
+            return value.shape, content
         if isinstance(value, set | frozenset):
             return sorted(map(self, value))
         if isinstance(value, Mapping | list | tuple):
@@ -82,7 +81,8 @@ class _Digests:
             members = {
                 name: part for name, part in own if not name.startswith("_") or inspect.isfunction(part)
             }
-            return value.__name__, members, value.__bases__ if members else ()
+            options = {name: option.default for name, option in getattr(value, "model_fields", {}).items()}
+            return value.__name__, members | options, value.__bases__ if members else ()
         if value.__module__ != self._home and not value.__closure__:
             return [value.__name__]
         defaults = value.__defaults__, value.__kwdefaults__

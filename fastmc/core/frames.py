@@ -1,37 +1,74 @@
-"""DataFrame columns to float arrays, and back."""
+"""The one place where a DataFrame becomes columns and arrays, and arrays become a DataFrame."""
 
-from collections.abc import Sequence
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 import pandas as pd
 
-from fastmc.core.batch import Batch, Column
+from fastmc.core.batch import Batch
+from fastmc.core.columns import Column
 from fastmc.errors import InputError
-from fastmc_kernels.compiler.jit import Floats
+from fastmc_kernels.compiler.jit import Flags, Floats
 
 NUMERIC_KINDS = ("boolean", "integer", "floating", "mixed-integer-float", "decimal", "empty")
+_DAY = pd.Timedelta(days=1)
 
 
 def holds_numbers(series: pd.Series) -> bool:
     return series.dtype.kind in "biuf" or pd.api.types.infer_dtype(series, skipna=True) in NUMERIC_KINDS
 
 
+def is_time(series: pd.Series) -> bool:
+    return series.dtype.kind in "mM"
+
+
+def _origin(times: pd.Series) -> pd.Timestamp | pd.Timedelta:
+    return pd.Timestamp(0, tz=times.dt.tz) if times.dtype.kind == "M" else pd.Timedelta(0)
+
+
 def _numbers(series: pd.Series) -> Floats:
+    """Times count days, from 1970 if they are dates."""
+    if is_time(series):
+        series = (series - _origin(series)) / _DAY
     if series.dtype == np.float64:  # pandas would first search it for missing values
         return series.to_numpy()
     return series.to_numpy(np.float64, na_value=np.nan)
 
 
-def describe(name: str, series: pd.Series) -> Column:
-    """Numbers stay numbers, 0/1 and booleans are binary, and everything else is categorical."""
+def as_times(days: Floats, like: pd.Series) -> pd.Series:
+    """The times that these stored numbers stand for, in a column of times."""
+    return (_origin(like) + pd.Series(days) * _DAY).astype(like.dtype)
+
+
+def _all_observed(values: Floats, test: Callable[[Floats], Flags]) -> bool:
+    head = values[:100]  # settles most columns without a full pass
+    return all(np.all(test(part) | np.isnan(part)) for part in (head, values))
+
+
+def describe(name: str, series: pd.Series, used_only: bool = False) -> Column:
+    """Numbers and times stay numbers, 0/1 and booleans are binary, and everything else is categorical.
+
+    `used_only` leaves out the categories that no row has, which no model could estimate.
+    """
     if isinstance(series.dtype, pd.CategoricalDtype):
-        return Column(name, tuple(series.cat.categories), coded=True)
-    if holds_numbers(series):
-        values = _numbers(series)
-        head = values[:100]  # settles most columns without a full pass
-        binary = all(np.all((part == 0) | (part == 1) | np.isnan(part)) for part in (head, values))
-        return Column(name, (0, 1) if binary else ())
-    return Column(name, tuple(sorted(series.dropna().unique(), key=str)), coded=True)
+        if used_only:
+            series = series.cat.remove_unused_categories()
+        return Column(name, tuple(series.cat.categories), coded=True, ordered=bool(series.cat.ordered))
+    if is_time(series):
+        return Column(name)
+    if not holds_numbers(series):
+        return Column(name, tuple(sorted(series.dropna().unique(), key=str)), coded=True)
+    values = _numbers(series)
+    if _all_observed(values, lambda part: (part == 0) | (part == 1)):
+        return Column(name, (0, 1))
+    return Column(name, counts=_all_observed(values, lambda part: part == np.abs(np.floor(part))))
+
+
+def with_numbers_as_labels(column: Column, series: pd.Series) -> Column:
+    """A numeric column with its distinct values listed, so that it can serve as a factor."""
+    numbers = np.unique(series.dropna().to_numpy(float)).tolist()
+    return dataclasses.replace(column, labels=tuple(int(x) if x.is_integer() else x for x in numbers))
 
 
 def encode(series: pd.Series, column: Column) -> Floats:
@@ -51,13 +88,13 @@ def encode(series: pd.Series, column: Column) -> Floats:
     return np.where(codes < 0, np.nan, codes)
 
 
-def to_batch(frame: pd.DataFrame, columns: Sequence[Column]) -> Batch:
-    """One replication, with the frame's columns of these names."""
-    values = np.empty((1, len(columns), len(frame)))
+def to_batch(table: pd.DataFrame | Mapping[str, pd.Series], columns: Sequence[Column]) -> Batch:
+    """One replication, with the table's columns of these names."""
+    if absent := [column.name for column in columns if column.name not in table]:
+        raise InputError(f"the data lack the column {absent[0]!r}")
+    values = np.empty((1, len(columns), len(table[columns[0].name])))
     for j, column in enumerate(columns):
-        if column.name not in frame.columns:
-            raise InputError(f"the data lack the column {column.name!r}")
-        values[0, j] = encode(frame[column.name], column)
+        values[0, j] = encode(table[column.name], column)
     return Batch(tuple(columns), values, ~np.isnan(values))
 
 
@@ -67,7 +104,9 @@ def to_frame(batch: Batch, replication: int) -> pd.DataFrame:
     frame = pd.DataFrame(values.T, columns=[column.name for column in batch.columns])
     for column, row in zip(batch.columns, values, strict=True):
         if column.coded:
+            # A baseline such as `mean` fills two labels' holes with fractions, which count as the nearer.
+            codes = np.rint(np.clip(row, 0, column.levels - 1))
             frame[column.name] = pd.Categorical.from_codes(
-                np.nan_to_num(row, nan=-1).astype(int), column.labels
+                np.nan_to_num(codes, nan=-1).astype(int), column.labels, ordered=column.ordered
             )
     return frame

@@ -1,10 +1,10 @@
 """Validated, frozen option tables, whose errors name the place and the fix in one line."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from fastmc.errors import InputError, unknown
 
@@ -23,6 +23,23 @@ def _check_share(value: float) -> float:
     return value
 
 
+def listed(given: Any) -> list[str]:
+    """One name, or several."""
+    several = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    return [str(name) for name in several]
+
+
+def by_name(given: Any) -> dict[str, Any]:
+    """A table whose keys are columns, which options know by their names as text."""
+    if not isinstance(given, Mapping | None):
+        raise InputError(f"must be a dict with columns as keys, not {given!r}")
+    return {str(name): value for name, value in (given or {}).items()}
+
+
+Value = TypeVar("Value")
+ByColumn = Annotated[dict[str, Value], BeforeValidator(by_name)]
+Listed = Annotated[tuple[str, ...], BeforeValidator(listed)]
+Equation = Annotated[str, AfterValidator(lambda text: text.strip().removeprefix("~"))]  # a right-hand side
 Share = Annotated[float, AfterValidator(_check_share)]
 Positive = Annotated[float, Field(gt=0)]
 Correlation = Annotated[float, Field(ge=-1, le=1)]
@@ -42,12 +59,16 @@ class Options(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
 
     @classmethod
+    def option_names(cls) -> list[str]:
+        return list(cls.model_fields)
+
+    @classmethod
     def read(cls, table: Any) -> Self:
         if not isinstance(table, Mapping):
             raise InputError(f"must be a table of options, not {table!r}")
         for key in table:
             if key not in cls.model_fields:
-                raise unknown("key", key, cls.model_fields)
+                raise unknown("key", key, cls.option_names())
         try:
             return cls.model_validate(table)
         except ValidationError as error:
@@ -70,10 +91,10 @@ def _explain(error: Any) -> str:
     return f"{place}: {problem}" if place else problem
 
 
-Kind = TypeVar("Kind", bound=Options)
+Chosen = TypeVar("Chosen", bound=Options)
 
 
-def read_kind(kinds: Mapping[str, type[Kind]], table: Any, key: str, default: str | None = None) -> Kind:
+def read_kind(kinds: Mapping[str, type[Chosen]], table: Any, key: str, default: str | None = None) -> Chosen:
     """Read a table whose entry `key` says which kind of options it holds."""
     if not isinstance(table, Mapping):
         raise InputError(f"must be a table of options, not {table!r}")

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from numba.core import event
+from fastmc_kernels.compiler.internals import event
 
 COMPILING = "Compiling kernels for this machine. That takes under a minute, and they are kept for next time."
 _PATIENCE_SECONDS = 0.5  # quicker work shows no bar

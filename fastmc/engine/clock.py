@@ -4,7 +4,7 @@ import threading
 import time
 from typing import Any
 
-from numba.core import event
+from fastmc_kernels.compiler.internals import event
 
 
 class _Clocks(event.Listener, threading.local):

@@ -16,7 +16,7 @@ import cloudpickle
 from distributed import Client, KilledWorker, LocalCluster, as_completed
 
 from fastmc.engine.parts import Part, compute_part
-from fastmc.engine.replications import Task
+from fastmc.engine.tasks import Task
 from fastmc.errors import RunError
 from fastmc.study.study import Study
 from fastmc.version import __version__

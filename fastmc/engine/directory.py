@@ -4,7 +4,7 @@ import dataclasses
 import json
 import os
 import warnings
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -94,9 +94,9 @@ class RunDirectory:
 
     def _begin(self, request: Request) -> None:
         resuming = (self.path / _RECORD).exists()
-        for name in () if resuming else (_ESTIMATES, *_DERIVED):
-            if (self.path / name).exists():
-                raise RunError(f"{self.path} holds {name} but no {_RECORD}; choose another directory")
+        strays = [name for name in (_ESTIMATES, *_DERIVED) if (self.path / name).exists()]
+        if strays and not resuming:
+            raise RunError(f"{self.path} holds {strays[0]} but no {_RECORD}; choose another directory")
         damaged = self._load() if resuming else []
         done = [entry.task for entries in self.entries.values() for entry in entries]
         try:
@@ -137,8 +137,9 @@ class RunDirectory:
 
     def drop_outdated(self) -> None:
         """Remove the summary and the report, if rows have been added."""
-        for name in _DERIVED if self._has_grown else ():
-            (self.path / name).unlink(missing_ok=True)
+        if self._has_grown:
+            for name in _DERIVED:
+                (self.path / name).unlink(missing_ok=True)
 
     def store(self, part: Part) -> None:
         first, self._has_grown = not self._has_grown, True
@@ -188,3 +189,17 @@ class RunDirectory:
         return pd.DataFrame(
             lines, columns=[*self.record["study"]["grid"], "method", "replications", "seconds"]
         )
+
+    def notes(self) -> pd.DataFrame:
+        lines = []
+        for cell in self._cells_with_rows():
+            counts = {label: Counter[str]() for label in self.record["study"]["methods"]}
+            for entry in self.entries[cell_key(cell)]:
+                for label, notes in zip(entry.task.methods, entry.notes, strict=False):
+                    counts[label].update(notes)
+            lines += [
+                (*cell.values(), label, *note)
+                for label, own in counts.items()
+                for note in sorted(own.items())
+            ]
+        return pd.DataFrame(lines, columns=[*self.record["study"]["grid"], "method", "note", "replications"])

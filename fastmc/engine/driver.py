@@ -10,7 +10,7 @@ from fastmc.engine.directory import RunDirectory
 from fastmc.engine.parts import Entry, Part
 from fastmc.engine.planning import PILOT_REPLICATIONS, Job, probes, remaining, replications_for, sized_tasks
 from fastmc.engine.record import Request
-from fastmc.engine.replications import Task
+from fastmc.engine.tasks import Task
 from fastmc.errors import RunError
 from fastmc.study.grid import Cell, cell_key
 
@@ -46,8 +46,8 @@ class Driver:
         for label, handler in handlers.items():
             for note in handler.notes:
                 self._progress.say(f"Note on {label}: {note}.")
-        own_code = frozenset(label for label, handler in handlers.items() if not handler.compiled)
-        grains = {label: 1 if label in own_code else scenario.block for label in handlers}
+        own_code = frozenset(filter(scenario.runs_user_code, handlers))
+        grains = {label: scenario.block if handler.in_blocks else 1 for label, handler in handlers.items()}
         return Job(
             self._directory.typed(cell),
             grains,
@@ -98,10 +98,11 @@ class Driver:
 
     def _judge_held(self) -> None:
         for part in self._held:
-            for label in set(part.entry.task.methods) - self._working:
+            if broken := [label for label in part.entry.task.methods if label not in self._working]:
+                label = broken[0]
                 tasks = [held.entry.task for held in self._held if label in held.entry.task.methods]
                 assert part.failure is not None
-                culprit = "making the data" if part.failure.in_data else label
+                culprit = part.failure.culprit or label
                 tries = sum(task.replications for task in tasks)
                 raise RunError(
                     f"{culprit} failed in each of its first {tries} replications:\n{part.failure.traceback}"

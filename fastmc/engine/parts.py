@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 import json
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,12 +15,13 @@ import pyarrow.parquet as pq
 from fastmc.analysis.fits import confidence_limits
 from fastmc.core.functions import Failure
 from fastmc.engine.clock import CLOCKS
-from fastmc.engine.replications import Rows, Task, run_replications
+from fastmc.engine.replications import run_replications
+from fastmc.engine.tasks import Rows, Task
 from fastmc.study.grid import cell_key, in_cell
 from fastmc.study.study import Study
 from fastmc_kernels import STATUS_NAMES
 
-_FOOTER_KEY = b"fastmc"
+_FOOTER_KEY, _NOTES_KEY = b"fastmc", b"fastmc notes"
 _MEASURED = ("estimate", "se", "lower", "upper")
 _LONGEST_MESSAGE = 500
 
@@ -34,6 +36,7 @@ class Entry:
     seconds: tuple[float, ...]  # of each method
     overhead: float  # the rest of the task's time
     all_errors: bool
+    notes: tuple[Mapping[str, int], ...] = ()  # of each method, with the replications that have each
 
     @property
     def file_name(self) -> str:
@@ -62,9 +65,9 @@ def _table(rows: Rows) -> pa.Table:
     replication, method, term = np.mgrid[tuple(map(slice, rows.status.shape))]
     messages: dict[str, int] = {}
     message = np.full(rows.status.shape, -1, np.int32)
-    for place, failure in rows.failures.items():
+    for *place, failure in reversed(rows.failures):  # so that the first of a row's failures stays
         text = failure.message[:_LONGEST_MESSAGE].encode(errors="replace").decode()
-        message[place] = messages.setdefault(text, len(messages))
+        message[tuple(place)] = messages.setdefault(text, len(messages))
     lower, upper = confidence_limits(rows.estimate.ravel(), rows.se.ravel(), rows.df.ravel())
     own = ~np.isnan(rows.limits[0]).ravel()
     lower[own], upper[own] = rows.limits.reshape(2, -1)[:, own]
@@ -81,6 +84,7 @@ def _table(rows: Rows) -> pa.Table:
         "missing_rate": rows.missing_rate.ravel(),
         "message": _labels(message, list(messages) or [""], absent=message.ravel() < 0),
     }
+    columns |= {name: values.ravel() for name, values in rows.measures.items()}
     return pa.table({factor: pa.repeat(level, size) for factor, level in task.cell.items()} | columns)
 
 
@@ -92,24 +96,25 @@ def encode_part(table: pa.Table, entry: Entry) -> bytes:
         sink, table.schema, use_dictionary=repetitive, store_schema=False, **options
     ) as writer:
         writer.write_table(table)
-        writer.add_key_value_metadata({_FOOTER_KEY: json.dumps(dataclasses.asdict(entry))})
+        fields = dataclasses.asdict(entry)
+        notes = fields.pop("notes")
+        writer.add_key_value_metadata({_FOOTER_KEY: json.dumps(fields), _NOTES_KEY: json.dumps(notes)})
     return sink.getvalue().to_pybytes()
 
 
 def read_entry(path: Path) -> Entry | None:
     """None for a file that is cut short or otherwise not a part."""
     try:
-        fields = json.loads((pq.read_metadata(path).metadata or {})[_FOOTER_KEY])
+        footer = pq.read_metadata(path).metadata or {}
+        fields, notes = json.loads(footer[_FOOTER_KEY]), json.loads(footer.get(_NOTES_KEY, "[]"))
     except (pa.ArrowException, KeyError):
         return None
     except OSError as error:
         if error.errno:  # the disk's fault, not the file's
             raise
         return None
-    task = Task(**fields.pop("task"))
-    return Entry(
-        dataclasses.replace(task, methods=tuple(task.methods)), tuple(fields.pop("seconds")), **fields
-    )
+    task = Task(**fields["task"] | {"methods": tuple(fields["task"]["methods"])})
+    return Entry(task, tuple(fields["seconds"]), fields["overhead"], fields["all_errors"], tuple(notes))
 
 
 def compute_part(study: Study, task: Task) -> Part:
@@ -120,5 +125,6 @@ def compute_part(study: Study, task: Task) -> Part:
         rows = run_replications(scenario, study.seed, task)
     table = _table(rows)
     overhead = max(CLOCKS.cpu() - began - sum(rows.seconds), 0.0)
-    entry = Entry(task, tuple(rows.seconds), overhead, len(rows.failures) == task.size)
-    return Part(entry, encode_part(table, entry), next(iter(rows.failures.values()), None))
+    notes = tuple(map(dict, rows.notes)) if any(rows.notes) else ()
+    entry = Entry(task, tuple(rows.seconds), overhead, rows.all_errors, notes)
+    return Part(entry, encode_part(table, entry), rows.failures[0][-1] if rows.failures else None)

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from fastmc.engine.parts import Entry
-from fastmc.engine.replications import Task
+from fastmc.engine.tasks import Task
 from fastmc.study.grid import Cell
 
 PILOT_REPLICATIONS = 200

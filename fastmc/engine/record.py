@@ -9,7 +9,7 @@ from typing import Any
 import numba
 import numpy as np
 
-from fastmc.engine.replications import Task
+from fastmc.engine.tasks import Task
 from fastmc.errors import RunError
 from fastmc.study.grid import Cell, Grid
 from fastmc.study.study import Study
@@ -38,9 +38,8 @@ def _differences(place: str, old: Any, new: Any) -> Iterator[str]:
                 changed = [
                     name for name, mark in new.get("uses", {}).items() if old["uses"].get(name, mark) != mark
                 ]
-                yield f"{place} has other code, or uses other values" + f" ({', '.join(changed)})" * bool(
-                    changed
-                )
+                which = f" ({', '.join(changed)})" if changed else ""
+                yield f"{place} has other code, or uses other values{which}"
             return
         if place == "population" or any(
             isinstance(entry, Mapping) and "dist" in entry for entry in old.values()
@@ -60,8 +59,8 @@ def _conflicts(old: Record, new: Record, done: Sequence[Task]) -> Iterator[str]:
     """How the new study would have made the stored rows differently."""
     before, after = old["study"], new["study"]
     yield from _differences("the version of fastmc", old["versions"]["fastmc"], __version__)
-    for part in ("seed", "population", "missing", "analysis"):
-        yield from _differences(part, before[part], after[part])
+    for part in ("seed", "population", "missing", "analysis", "measures"):
+        yield from _differences(part, before.get(part, {}), after[part])
     for label in {label for task in done for label in task.methods} & after["methods"].keys():
         yield from _differences(f"methods.{label}", before["methods"][label], after["methods"][label])
     for file in old["data"].keys() & new["data"].keys():

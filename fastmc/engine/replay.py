@@ -12,8 +12,9 @@ from fastmc.core.batch import Batch
 from fastmc.core.frames import to_frame
 from fastmc.engine.directory import RunDirectory
 from fastmc.engine.record import Record
-from fastmc.engine.replications import Task, make_data, run_replications
+from fastmc.engine.replications import make_data, run_replications
 from fastmc.engine.streams import Streams
+from fastmc.engine.tasks import Task
 from fastmc.errors import InputError, RunError
 from fastmc.study.grid import Cell, Grid, cell_key, describe_cell, substitute
 from fastmc.study.study import Study

@@ -1,69 +1,24 @@
 """The loop: generate, make missing, handle, and keep one row per term."""
 
+import itertools
+import numbers
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
 from fastmc.analysis.fits import Fits
 from fastmc.core.batch import Batch
+from fastmc.core.frames import to_frame
 from fastmc.core.functions import Failure
 from fastmc.engine.clock import CLOCKS
 from fastmc.engine.streams import Streams
-from fastmc.methods.custom import failed_fits
-from fastmc.study.grid import Cell
+from fastmc.engine.tasks import Rows, Task
+from fastmc.errors import InputError
+from fastmc.methods.execution import Execution
+from fastmc.methods.method import Handler
 from fastmc.study.scenario import Scenario
 
-
-@dataclass(frozen=True)
-class Task:
-    """Replications `start` to `stop - 1` of some methods in one cell."""
-
-    cell: Cell
-    methods: tuple[str, ...]
-    start: int
-    stop: int
-
-    @property
-    def replications(self) -> int:
-        return self.stop - self.start
-
-    @property
-    def size(self) -> int:
-        return self.replications * len(self.methods)
-
-
-class Rows:
-    """A task's results, as (replications, methods, terms) arrays."""
-
-    def __init__(self, task: Task, terms: list[str]) -> None:
-        self.task, self.terms = task, terms
-        shape = (task.replications, len(task.methods), len(terms))
-        self.estimate, self.se, self.df, self.truth, self.missing_rate = np.full((5, *shape), np.nan)
-        self.limits = np.full((2, *shape), np.nan)  # where a method gives its own
-        self.status, self.n_used = np.zeros((2, *shape), np.int64)
-        self.failures: dict[tuple[int, int], Failure] = {}
-        self.seconds = [0.0] * len(task.methods)
-
-    def span(self, first: int, count: int) -> tuple[slice, slice]:
-        """Where replications from `first` on go here, and which of them are wanted."""
-        start = max(first, self.task.start)
-        return slice(start - self.task.start, first + count - self.task.start), slice(start - first, None)
-
-    def put(self, first: int, method: int, fits: list[Fits]) -> None:
-        (here, wanted), left = self.span(first, len(fits[0].status)), 0
-        for one in fits:
-            place = here, method, slice(left, left := left + one.se.shape[1])
-            self.estimate[place], self.se[place], self.df[place] = (
-                one.estimate[wanted],
-                one.se[wanted],
-                one.df[wanted],
-            )
-            self.status[place], self.n_used[place] = one.status[wanted, None], one.n_used[wanted, None]
-            if one.limits is not None:
-                self.limits[:, *place] = one.limits[:, wanted]
-        if fits[0].failure:
-            self.failures[here.start, method] = fits[0].failure
+_MOST_IMPUTED = 2**24  # values held at once, unless one replication needs more
 
 
 def make_data(scenario: Scenario, streams: Streams, first: int) -> Batch:
@@ -84,36 +39,85 @@ def _truths(scenario: Scenario, batch: Batch) -> Iterator[np.ndarray]:
             yield truth()[None].repeat(len(batch), axis=0)
 
 
+def _measure(scenario: Scenario, first: int, method: int, batch: Batch, fits: Fits, rows: Rows) -> None:
+    """The user's own measures, where a method has imputed. Each gets copies of the data."""
+    if fits.completed is None:
+        return
+    wanted = rows.span(first, len(batch))[1]
+    complete = Batch.complete(batch.columns, batch.values)
+    for r, (name, measure) in itertools.product(range(wanted.start, wanted.stop), scenario.measures.items()):
+        if imputed := fits.completed(r):
+            here = first + r - rows.task.start
+            try:
+                value = measure(to_frame(complete, r), to_frame(batch, r), imputed)
+                if not isinstance(value, numbers.Real | np.bool_):
+                    raise InputError(f"a measure must return one number, not {type(value).__name__}")
+                rows.measures[name][here, method] = value
+            except Exception as error:
+                rows.failures.append((here, method, slice(None), Failure.of(error, f"the measure {name}")))
+
+
+def _pieces(handler: Handler, batch: Batch, skipped: int) -> Iterator[slice]:
+    """The replications that a method takes at a time. Those of one stream must all be computed."""
+    if not handler.in_blocks:
+        return (slice(r, r + 1) for r in range(skipped, len(batch)))
+    size = len(batch)
+    if handler.imputations * batch.observed.size > _MOST_IMPUTED:
+        size = max(_MOST_IMPUTED // max(handler.imputations * batch.most_missing(), 1), 1)
+    return (slice(r, r + size) for r in range(0, len(batch), size))
+
+
+def _handle(scenario: Scenario, handler: Handler, execution: Execution, batch: Batch) -> list[Fits]:
+    if handler.in_blocks:
+        return handler.fit(execution, batch)
+    try:
+        return handler.fit(execution, batch)
+    except Exception as error:
+        return scenario.setting.failed(Failure.of(error))
+
+
+def _run_method(
+    scenario: Scenario, streams: Streams, first: int, batch: Batch, method: int, rows: Rows
+) -> None:
+    label = rows.task.methods[method]
+    handler, skipped = scenario.handlers[label], rows.span(first, len(batch))[1].start
+    # A kernel's CPU time leaves out waiting for other threads; a user's function may start its own.
+    clock = CLOCKS.wall if handler.runs_user_code else CLOCKS.cpu
+    wanted_share = 1 - skipped / len(batch) if handler.in_blocks else 1.0
+    for piece in _pieces(handler, batch, skipped):
+        began = clock()
+        if piece.start == 0 or not handler.in_blocks:
+            execution = Execution(streams(f"method {label}", first + piece.start))
+        results = _handle(scenario, handler, execution, batch[piece])
+        rows.put(first + piece.start, method, results)
+        rows.seconds[method] += (clock() - began) * wanted_share
+        if scenario.measures:
+            _measure(scenario, first + piece.start, method, batch[piece], results[0], rows)
+
+
 def _run_block(scenario: Scenario, streams: Streams, first: int, batch: Batch, rows: Rows) -> None:
     here, wanted = rows.span(first, len(batch))
     rows.truth[here] = np.concatenate(list(_truths(scenario, batch)), axis=1)[wanted, None]
-    rows.missing_rate[here] = (~batch.complete_rows(scenario.setting.incomplete)).mean(axis=1)[
-        wanted, None, None
-    ]
-    for position, label in enumerate(rows.task.methods):
-        handler, stage = scenario.handlers[label], f"method {label}"
-        # A kernel's CPU time leaves out waiting for other threads; a user's function may start its own.
-        clock = CLOCKS.cpu if handler.compiled else CLOCKS.wall
-        began = clock()
-        if handler.compiled:
-            rows.put(first, position, handler.fit(streams(stage, first), batch))
-        else:
-            for r in range(wanted.start, len(batch)):
-                rows.put(first + r, position, handler.fit(streams(stage, first + r), batch[r : r + 1]))
-        repeated = wanted.start / len(batch) if handler.compiled else 0.0
-        rows.seconds[position] += (clock() - began) * (1 - repeated)
+    missing_rate = (~batch.complete_rows(scenario.setting.incomplete)).mean(axis=1)
+    rows.missing_rate[here] = missing_rate[wanted, None, None]
+    for method in range(len(rows.task.methods)):
+        _run_method(scenario, streams, first, batch, method, rows)
 
 
 def run_replications(scenario: Scenario, seed: int, task: Task) -> Rows:
-    rows, streams, block = Rows(task, scenario.terms), Streams(seed, task.cell), scenario.block
+    rows, streams, block = (
+        Rows(task, scenario.terms, scenario.measures),
+        Streams(seed, task.cell),
+        scenario.block,
+    )
     for first in range(task.start - task.start % block, task.stop, block):
         try:
             batch = make_data(scenario, streams, first)
         except Exception as error:
             if scenario.compiled:
                 raise
-            for position in range(len(task.methods)):
-                rows.put(first, position, failed_fits(scenario.setting, Failure.of(error, in_data=True)))
+            for method in range(len(task.methods)):
+                rows.put(first, method, scenario.setting.failed(Failure.of(error, "making the data")))
         else:
             _run_block(scenario, streams, first, batch[: task.stop - first], rows)
     return rows

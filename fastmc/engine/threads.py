@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 import dask.threaded
 
 from fastmc.engine.parts import Part, compute_part
-from fastmc.engine.replications import Task
+from fastmc.engine.tasks import Task
 from fastmc.study.study import Study
 
 

@@ -35,10 +35,10 @@ def check_text_columns(names: list[str], options: ReadOptions) -> None:
 def typed_columns(grid: Grid, options: ReadOptions) -> dict[str, pd.Series]:
     """Give each column its type. The grid is used up on the way, to spare memory."""
     as_text = {*options.text, grid.row_names}
-    for name, cells in grid.columns.items():
-        grid.columns[name] = _without_missing_words(cells, options)
+    for name, fields in grid.columns.items():
+        grid.columns[name] = _without_missing_words(fields, options)
     mark = options.decimal or find_decimal_mark(
-        [cells for name, cells in grid.columns.items() if name not in as_text]
+        [fields for name, fields in grid.columns.items() if name not in as_text]
     )
     columns = {}
     for name in list(grid.columns):
@@ -61,39 +61,39 @@ def to_series(values: pa.Array, options: ReadOptions) -> pd.Series:
     return values.to_pandas(types_mapper=NULLABLE.get if values.null_count else None)
 
 
-def _without_missing_words(cells: pa.Array, options: ReadOptions) -> pa.Array:
+def _without_missing_words(fields: pa.Array, options: ReadOptions) -> pa.Array:
     words = options.missing_words
     # Beside a plus sign, a dash is a test result.
-    if pc.any(pc.equal(cells, "+")).as_py() and "+" not in words:
+    if pc.any(pc.equal(fields, "+")).as_py() and "+" not in words:
         words = words - (DASHES - options.missing_codes)
     lower = pc.ascii_lower if "".join(words - DASHES).isascii() else pc.utf8_lower
-    missing = pc.is_in(lower(cells), pa.array(words, cells.type))
-    return pc.if_else(missing, None, cells) if pc.any(missing).as_py() else cells
+    missing = pc.is_in(lower(fields), pa.array(words, fields.type))
+    return pc.if_else(missing, None, fields) if pc.any(missing).as_py() else fields
 
 
 def _typed(grid: Grid, name: str, mark: str | None, options: ReadOptions) -> pa.Array:
-    cells = grid.columns[name]
-    if cells.null_count == len(cells):
-        return pa.nulls(len(cells), pa.float64())
+    fields = grid.columns[name]
+    if fields.null_count == len(fields):
+        return pa.nulls(len(fields), pa.float64())
     if (numbers := parse_numbers(grid, name, mark, options)) is not None:
         return numbers
-    labels, counts = pc.value_counts(cells.drop_null()).flatten()
+    labels, counts = pc.value_counts(fields.drop_null()).flatten()
     boolean = pc.is_in(pc.ascii_lower(labels), BOOLEANS)
     if pc.all(boolean).as_py():
-        return pc.equal(pc.ascii_lower(cells), "true")
+        return pc.equal(pc.ascii_lower(fields), "true")
     if _prevails(boolean, counts):
         raise _stray_word(grid, name, labels.filter(pc.invert(boolean)), "TRUE and FALSE")
     spread = slice(None, None, len(labels) // (10 * SAMPLE) + 1)
     if _prevails(looks_numeric(labels[spread]), counts[spread]):
         raise _stray_among_numbers(grid, name, labels, mark or ".")
     if len(labels) > MOST_CATEGORIES:
-        return cells
+        return fields
     spelling = usual_spellings(name, dict(zip(labels.to_pylist(), counts.to_pylist(), strict=True)), options)
-    return pa.array(spelling.values(), cells.type).take(pc.index_in(cells, pa.array(spelling, cells.type)))
+    return pa.array(spelling.values(), fields.type).take(pc.index_in(fields, pa.array(spelling, fields.type)))
 
 
 def _prevails(chosen: pa.Array, counts: pa.Array) -> bool:
-    """Whether the chosen labels are most of the distinct ones, or fill half of the cells."""
+    """Whether the chosen labels are most of the distinct ones, or fill half of the fields."""
     filled = pc.sum(counts.filter(chosen), min_count=0).as_py()
     return pc.mean(chosen).as_py() > 0.5 or 2 * filled >= pc.sum(counts).as_py()
 

@@ -39,7 +39,7 @@ def read_delimited(path: Path, options: ReadOptions) -> Grid:
 
     head = _head(content, separator, HEAD_ROWS + (options.header or 0))
     if _has_r_row_names(content, head):
-        head[0].cells.insert(0, "")
+        head[0].fields.insert(0, "")
     header = find_header(head, options)
     body = _regular_body(content, separator, header) or _irregular_body(content, separator, header)
     return tidy_grid(header, *body, options, unit="line", point_is_decimal=separator == ",")
@@ -70,9 +70,9 @@ def _rows(content: bytes, separator: str, *, strict: bool = True) -> Iterator[Ro
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
     line = 1
     try:
-        for cells in reader:
-            if len(cells) > 1 or "".join(cells).strip():
-                yield Row(line, cells)
+        for fields in reader:
+            if len(fields) > 1 or "".join(fields).strip():
+                yield Row(line, fields)
             line = reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"line {line} has a quotation mark that is not closed properly ({error})") from None
@@ -88,7 +88,7 @@ def _find_separator(content: bytes) -> str:
     def score(separator: str) -> float:
         widths = []
         with suppress(InputError):
-            widths = [len(row.cells) for row in _head(content, separator)]
+            widths = [len(row.fields) for row in _head(content, separator)]
         split = Counter(width for width in widths if width > 1)
         return (split.total() + max(split.values(), default=0)) / (2 * len(widths) or 1)
 
@@ -99,7 +99,7 @@ def _find_separator(content: bytes) -> str:
 def _has_r_row_names(content: bytes, head: list[Row]) -> bool:
     """R's write.table quotes its row names and leaves their column out of the header."""
     return re.match(rb'".*"\n"', content) is not None and all(
-        len(row.cells) == len(head[0].cells) + 1 and row.cells[-1] for row in head[1:]
+        len(row.fields) == len(head[0].fields) + 1 and row.fields[-1] for row in head[1:]
     )
 
 
@@ -117,10 +117,10 @@ def _regular_body(content: bytes, separator: str, header: Row) -> tuple[list[pa.
     """The columns and line numbers at Arrow's speed, if each line below the header is one full row."""
     if separator == " " or (b'"' in content and f'{separator} "'.encode() in content):
         return None
-    if "\n" in "".join(header.cells):
+    if "\n" in "".join(header.fields):
         return None
     try:
-        table = _parse(content, separator, len(header.cells), header.line)
+        table = _parse(content, separator, len(header.fields), header.line)
     except pa.ArrowInvalid:
         return None
     lines = np.arange(header.line, content.count(b"\n") + (not content.endswith(b"\n"))) + 1
@@ -129,18 +129,18 @@ def _regular_body(content: bytes, separator: str, header: Row) -> tuple[list[pa.
 
 def _irregular_body(content: bytes, separator: str, header: Row) -> tuple[list[pa.Array], np.ndarray]:
     """Even the rows out one by one, refusing any whose values may have slipped to another column."""
-    width, named = len(header.cells), max(header.filled) + 1
+    width, named = len(header.fields), max(header.filled) + 1
     evened = io.StringIO()
     writer = csv.writer(evened)
     lines = []
     for row in _rows(content, separator):
         if row.line <= header.line:
             continue
-        if (len(row.cells) < named and row.filled) or "".join(row.cells[width:]).strip():
+        if (len(row.fields) < named and row.filled) or "".join(row.fields[width:]).strip():
             raise InputError(
-                f"line {row.line} has {len(row.cells)} fields but the header on line {header.line} has "
+                f"line {row.line} has {len(row.fields)} fields but the header on line {header.line} has "
                 f"{named}, split at {separator!r}; correct the line, or give --separator or --header LINE"
             )
-        writer.writerow((row.cells + [""] * width)[:width])
+        writer.writerow((row.fields + [""] * width)[:width])
         lines.append(row.line)
     return _parse(evened.getvalue().encode(), ",", width, 0).columns if lines else [], np.array(lines)

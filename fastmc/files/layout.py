@@ -24,15 +24,17 @@ SUMMARY = re.compile(r"((grand |sub)?totals?|sum|mean|average):?", re.IGNORECASE
 
 class Row(NamedTuple):
     line: int
-    cells: list[str]
+    fields: list[str]
 
     @property
     def filled(self) -> set[int]:
-        return {position for position, cell in enumerate(self.cells) if cell.strip()}
+        return {position for position, field in enumerate(self.fields) if field.strip()}
 
     @property
     def numbers(self) -> dict[int, str]:
-        return {position: cell for position, cell in enumerate(self.cells) if NUMBER.fullmatch(cell.strip())}
+        return {
+            position: field for position, field in enumerate(self.fields) if NUMBER.fullmatch(field.strip())
+        }
 
 
 @dataclass
@@ -64,12 +66,12 @@ def find_header(head: list[Row], options: ReadOptions) -> Row:
         raise InputError(f"--header {options.header} points to no column names; lines count from 1")
 
     used = set().union(*(row.filled for row in rows[len(rows) // 2 :]))
-    rows = [row for row in rows if not re.match(r"#\s+\S", row.cells[0]) or used <= row.filled] or rows
+    rows = [row for row in rows if not re.match(r"#\s+\S", row.fields[0]) or used <= row.filled] or rows
     start = next((at for at, row in enumerate(rows) if _could_be_header(row, used)), 0)
     header = rows[start]
-    # A title of several cells gives way to a row of words that stand above numbers.
+    # A title of several fields gives way to a row of words that stand above numbers.
     for at, row in enumerate(rows[start + 1 : -1], start + 1):
-        words = {n for n in row.filled if row.cells[n].strip().lower() not in options.missing_words}
+        words = {n for n in row.filled if row.fields[n].strip().lower() not in options.missing_words}
         if used <= header.filled and row.line == header.line + 1:
             break
         if not row.numbers and used <= words and _has_numeric_column(rows[at + 1 :]):
@@ -115,16 +117,18 @@ def tidy_grid(
     """Name and trim the columns of `body`, which is used up, and leave out empty rows and spare columns."""
     grid = Grid({}, lines, unit, point_is_decimal)
     has_value = np.zeros(len(lines), bool)
-    names = [" ".join(name.strip(PADDING).split()) for name in header.cells]
+    names = [" ".join(name.strip(PADDING).split()) for name in header.fields]
     for name, count in Counter(filter(None, names)).items():
         if count > 1:
             raise InputError(
                 f"{count} columns are named {name!r} on {unit} {header.line}; "
                 "rename them, or give --header LINE if the names are elsewhere"
             )
-    for position, name in enumerate(names if len(lines) else []):
-        cells = pc.utf8_trim(body.pop(0), PADDING)
-        filled = pc.not_equal(cells, "").to_numpy(zero_copy_only=False)
+    if not len(lines):
+        names = []
+    for position, name in enumerate(names):
+        fields = pc.utf8_trim(body.pop(0), PADDING)
+        filled = pc.not_equal(fields, "").to_numpy(zero_copy_only=False)
         if not name:
             if not filled.any():
                 continue
@@ -134,10 +138,10 @@ def tidy_grid(
                     f"{unit} {header.line}; name it, or give --header LINE if the names are elsewhere"
                 )
             name = grid.row_names = ROW_NAMES
-        grid.columns[name] = cells
+        grid.columns[name] = fields
         has_value |= filled
     # Dashes alone below the header are a rule, or stand for "no unit".
-    if len(grid.columns) > 1 and not any(cells[0].as_py().strip("-=") for cells in grid.columns.values()):
+    if len(grid.columns) > 1 and not any(fields[0].as_py().strip("-=") for fields in grid.columns.values()):
         has_value[0] = False
     if not has_value.any():
         raise InputError(f"there are no data below the column names on {unit} {header.line}")
@@ -161,8 +165,8 @@ def _drop_empty_rows(grid: Grid, has_value: np.ndarray) -> None:
             stacklevel=2,
         )
     grid.lines = grid.lines[has_value]
-    for name, cells in grid.columns.items():
-        grid.columns[name] = cells.filter(has_value)
+    for name, fields in grid.columns.items():
+        grid.columns[name] = fields.filter(has_value)
 
 
 def _drop_row_numbers(grid: Grid) -> None:
@@ -175,7 +179,7 @@ def _drop_row_numbers(grid: Grid) -> None:
 
 def _refuse_footer(grid: Grid, options: ReadOptions) -> None:
     """A row of totals or a note would otherwise count as one more case."""
-    last = {name: value for name, cells in grid.columns.items() if (value := cells[-1].as_py())}
+    last = {name: value for name, fields in grid.columns.items() if (value := fields[-1].as_py())}
     for name, value in list(last.items())[:1]:
         set_apart = len(grid.lines) > 2 and grid.lines[-1] - grid.lines[-2] > grid.lines[1] - grid.lines[0]
         is_note = len(last) == 1 < len(grid.columns) and (set_apart or ": " in value) and " " in value

@@ -23,13 +23,13 @@ def _number_pattern(mark: str) -> str:
     return rf"(?i)^{SIGN}((({whole})([{mark}]\d*)?|[{mark}]\d+)(e[-+]?\d+)?|inf|infinity)$"
 
 
-def is_number(cells: pa.Array, mark: str) -> pa.Array:
-    return pc.match_substring_regex(cells, _number_pattern(mark))
+def is_number(fields: pa.Array, mark: str) -> pa.Array:
+    return pc.match_substring_regex(fields, _number_pattern(mark))
 
 
-def looks_numeric(cells: pa.Array) -> pa.Array:
+def looks_numeric(fields: pa.Array) -> pa.Array:
     """Numbers with either mark, and those dressed as money or percentages."""
-    bare = pc.replace_substring_regex(cells, r"^\(?-?[\p{Sc}'] ?|^\(|[ \x{a0}]?[%\p{Sc}]?\)?$", "")
+    bare = pc.replace_substring_regex(fields, r"^\(?-?[\p{Sc}'] ?|^\(|[ \x{a0}]?[%\p{Sc}]?\)?$", "")
     return pc.or_(is_number(bare, "."), is_number(bare, ","))
 
 
@@ -38,8 +38,8 @@ def find_decimal_mark(columns: list[pa.Array]) -> str | None:
     for size in (SAMPLE, None):
         votes: Counter[str] = Counter()
         for column in columns:
-            cells = column[:size]
-            marked = cells.filter(pc.or_(pc.match_substring(cells, "."), pc.match_substring(cells, ",")))
+            fields = column[:size]
+            marked = fields.filter(pc.or_(pc.match_substring(fields, "."), pc.match_substring(fields, ",")))
             if len(marked) and pc.mean(looks_numeric(column.drop_null()[:SAMPLE])).as_py() >= 0.5:
                 for mark, other in OTHER_MARK.items():
                     votes[mark] += pc.sum(
@@ -52,46 +52,46 @@ def find_decimal_mark(columns: list[pa.Array]) -> str | None:
 
 def parse_numbers(grid: Grid, name: str, mark: str | None, options: ReadOptions) -> pa.Array | None:
     """A column as integers or floats, as text if its digits are identifiers, or None if it holds words."""
-    cells = grid.columns[name]
-    if (integers := _integers(cells)) is not None:
+    fields = grid.columns[name]
+    if (integers := _integers(fields)) is not None:
         return integers
     in_doubt = mark is None and not grid.point_is_decimal
     mark = mark or "."
-    if not pc.all(is_number(cells[:SAMPLE], mark), min_count=0).as_py():
+    if not pc.all(is_number(fields[:SAMPLE], mark), min_count=0).as_py():
         return None
-    if not in_doubt and not (mark == "," and pc.any(pc.match_substring(cells, ".")).as_py()):
+    if not in_doubt and not (mark == "," and pc.any(pc.match_substring(fields, ".")).as_py()):
         with suppress(pa.ArrowInvalid):
-            return (cells if mark == "." else pc.replace_substring(cells, ",", ".")).cast(pa.float64())
-    if not pc.all(is_number(cells, mark)).as_py():
+            return (fields if mark == "." else pc.replace_substring(fields, ",", ".")).cast(pa.float64())
+    if not pc.all(is_number(fields, mark)).as_py():
         return None
     if options.decimal is None:
         _refuse_doubtful(grid, name, "." if in_doubt else OTHER_MARK[mark])
         _refuse_doubtful(grid, name, OTHER_MARK[mark])
-    cells = pc.replace_substring_regex(cells, f"[{OTHER_MARK[mark]}{SPACERS}]", "")
-    cells = pc.replace_substring(pc.replace_substring_regex(cells, f"[{MINUS}]", "-"), ",", ".")
-    integers = _integers(cells)
-    return cells.cast(pa.float64()) if integers is None else integers
+    fields = pc.replace_substring_regex(fields, f"[{OTHER_MARK[mark]}{SPACERS}]", "")
+    fields = pc.replace_substring(pc.replace_substring_regex(fields, f"[{MINUS}]", "-"), ",", ".")
+    integers = _integers(fields)
+    return fields.cast(pa.float64()) if integers is None else integers
 
 
-def _integers(cells: pa.Array) -> pa.Array | None:
-    digits = pc.ascii_ltrim(cells, "+-")
+def _integers(fields: pa.Array) -> pa.Array | None:
+    digits = pc.ascii_ltrim(fields, "+-")
     if not pc.all(pc.ascii_is_decimal(digits)).as_py():
         return None
     length = pc.binary_length(digits)
     # As numbers, 007 would lose its zeros, and 16 digits would not survive a float.
-    padded = pc.and_(pc.starts_with(cells, "0"), pc.greater(length, 1))
+    padded = pc.and_(pc.starts_with(fields, "0"), pc.greater(length, 1))
     if pc.any(padded).as_py() or pc.max(length).as_py() > 15:
-        return cells
+        return fields
     with suppress(pa.ArrowInvalid):
-        return pc.ascii_ltrim(cells, "+").cast(pa.int64())
+        return pc.ascii_ltrim(fields, "+").cast(pa.int64())
     return None
 
 
 def _refuse_doubtful(grid: Grid, name: str, mark: str) -> None:
     """Take `mark` for a thousands separator only where the column proves it, as 1,234.5 does."""
-    cells = grid.columns[name]
-    marked = pc.match_substring(cells, mark)
-    if pc.any(marked).as_py() and pc.all(pc.match_substring_regex(cells.filter(marked), EITHER_WAY)).as_py():
+    fields = grid.columns[name]
+    marked = pc.match_substring(fields, mark)
+    if pc.any(marked).as_py() and pc.all(pc.match_substring_regex(fields.filter(marked), EITHER_WAY)).as_py():
         raise InputError(
             f"{grid.locate(name, marked)[1]}, where {mark!r} may mark decimals or thousands; "
             f"give --decimal {mark!r} for decimals or --decimal {OTHER_MARK[mark]!r} for thousands"

@@ -21,7 +21,7 @@ GRID_READERS = {
 }
 FRAME_READERS = {".parquet": read_parquet, **dict.fromkeys([".dta", ".sav", ".zsav"], read_labelled)}
 MOST_MEGABYTES = 2000
-# Workbooks are compressed, and each of their cells passes through Python.
+# Workbooks are compressed, and each of their fields passes through Python.
 MOST_WORKBOOK_MEGABYTES = 300
 
 

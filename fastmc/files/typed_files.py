@@ -19,13 +19,13 @@ from fastmc.files.layout import PADDING, Grid
 from fastmc.files.read_options import ReadOptions
 
 # Parquet compresses so well that the size of a file says little about the table in it.
-MOST_CELLS = 500_000_000
+MOST_FIELDS = 500_000_000
 
 
 def read_parquet(path: Path, options: ReadOptions) -> pd.DataFrame:
     with pq.ParquetFile(path) as file:
-        if (cells := file.metadata.num_rows * file.metadata.num_columns) > MOST_CELLS:
-            raise InputError(f"the table has {cells:,} cells and the limit is {MOST_CELLS:,}")
+        if (fields := file.metadata.num_rows * file.metadata.num_columns) > MOST_FIELDS:
+            raise InputError(f"the table has {fields:,} values and the limit is {MOST_FIELDS:,}")
         table = file.read()
     for name, count in Counter(table.column_names).items():
         if count > 1:
@@ -73,8 +73,8 @@ def _column(name: str, values: pa.Array, options: ReadOptions) -> pd.Series:
 
 
 def _from_text(name: str, values: pa.Array, options: ReadOptions) -> pd.Series:
-    cells = pc.utf8_trim(values.cast(pa.string()), PADDING)
-    grid = Grid({name: cells}, np.arange(len(cells)) + 1, "row", point_is_decimal=True)
+    fields = pc.utf8_trim(values.cast(pa.string()), PADDING)
+    grid = Grid({name: fields}, np.arange(len(fields)) + 1, "row", point_is_decimal=True)
     return typed_columns(grid, options)[name]
 
 

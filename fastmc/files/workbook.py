@@ -15,23 +15,23 @@ from fastmc.files.read_options import ReadOptions
 def read_workbook(path: Path, options: ReadOptions) -> Grid:
     with path.open("rb") as file:
         book = CalamineWorkbook.from_filelike(file)
-    # Calamine cannot tell which cells of an OpenDocument sheet are merged.
+    # Calamine cannot tell which fields of an OpenDocument sheet are merged.
     merged = path.suffix.lower() != ".ods"
     sheet = _choose_sheet(book, options.sheet, merged=merged)
     rows = sheet.to_python(skip_empty_area=False)
     decimal = options.decimal or "."
     head = [
-        Row(line, [_spell(cell, decimal) for cell in cells])
-        for line, cells in enumerate(rows[: HEAD_ROWS + (options.header or 0)], 1)
+        Row(line, [_spell(field, decimal) for field in fields])
+        for line, fields in enumerate(rows[: HEAD_ROWS + (options.header or 0)], 1)
     ]
     header = find_header(head, options)
-    # Only the top cell of a merged block holds its value; the others are not missing.
+    # Only the top field of a merged block holds its value; the others are not missing.
     for (top, left), (bottom, _) in (merged and sheet.merged_cell_ranges) or ():
         if top >= header.line:
-            for cells in rows[top + 1 : bottom + 1]:
-                cells[left : left + 1] = rows[top][left : left + 1]
+            for fields in rows[top + 1 : bottom + 1]:
+                fields[left : left + 1] = rows[top][left : left + 1]
     body = [
-        pa.array([_spell(cell, decimal) for cell in column], pa.string())
+        pa.array([_spell(field, decimal) for field in column], pa.string())
         for column in zip(*rows[header.line :], strict=True)
     ]
     lines = np.arange(header.line, len(rows)) + 1
@@ -55,7 +55,7 @@ def _choose_sheet(book: CalamineWorkbook, wanted: str | int | None, *, merged: b
     return tables[0] if tables else load(book.sheet_names[0])
 
 
-def _spell(cell: object, decimal: str) -> str:
-    if isinstance(cell, float):
-        return repr(cell).removesuffix(".0").replace(".", decimal)
-    return str(cell)
+def _spell(field: object, decimal: str) -> str:
+    if isinstance(field, float):
+        return repr(field).removesuffix(".0").replace(".", decimal)
+    return str(field)

@@ -15,7 +15,7 @@ from fastmc.errors import InputError, unknown
 
 SEPARATORS = {".csv": ",", ".tsv": "\t"}
 SUFFIXES = (*SEPARATORS, ".parquet")
-# R reads an empty cell of a text column as "", so missing values are spelled out.
+# R reads an empty field of a text column as "", so missing values are spelled out.
 MISSING = "NA"
 ROWS_AT_A_TIME = 20_000
 FORMULA_START = r"^\s*[-+=@]"
@@ -83,17 +83,17 @@ def _write_parquet(frames: Iterator[pd.DataFrame], path: Path) -> None:
 
 
 def _write_delimited(frames: Iterable[pd.DataFrame], path: Path, separator: str) -> None:
-    # Arrow's own CSV writer quotes every text cell, so it could not write a bare NA among them.
+    # Arrow's own CSV writer quotes every text field, so it could not write a bare NA among them.
     with path.open("wb") as file:
         for frame in frames:
             if file.tell() == 0:
-                names = _text_cells(pa.array(map(str, frame.columns), pa.string()), separator)
+                names = _text_fields(pa.array(map(str, frame.columns), pa.string()), separator)
                 file.write(f"{separator.join(names.to_pylist())}\n".encode())
             for start in range(0, len(frame), ROWS_AT_A_TIME):
                 rows = frame.iloc[start : start + ROWS_AT_A_TIME]
-                cells = [_cells(column, separator) for _, column in rows.items()]
+                fields = [_fields(column, separator) for _, column in rows.items()]
                 lines = pc.binary_join_element_wise(
-                    *cells, separator, null_handling="replace", null_replacement=MISSING
+                    *fields, separator, null_handling="replace", null_replacement=MISSING
                 )
                 file.write(
                     pc.binary_join(pa.ListArray.from_arrays([0, len(rows)], lines), "\n")[0].as_buffer()
@@ -101,14 +101,14 @@ def _write_delimited(frames: Iterable[pd.DataFrame], path: Path, separator: str)
                 file.write(b"\n")
 
 
-def _cells(column: pd.Series, separator: str) -> pa.Array:
+def _fields(column: pd.Series, separator: str) -> pa.Array:
     if pd.api.types.is_bool_dtype(column) and column.dtype != "category":
         return pc.if_else(_to_arrow(column), "TRUE", "FALSE")
     if pd.api.types.is_integer_dtype(column):
         return _to_arrow(column).cast(pa.string())
     if pd.api.types.is_float_dtype(column):
-        return _float_cells(_to_arrow(column))
-    return _text_cells(_to_arrow(column.astype("str")).cast(pa.string()), separator)
+        return _float_fields(_to_arrow(column))
+    return _text_fields(_to_arrow(column.astype("str")).cast(pa.string()), separator)
 
 
 def _to_arrow(column: pd.Series) -> pa.Array:
@@ -116,24 +116,24 @@ def _to_arrow(column: pd.Series) -> pa.Array:
     return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
 
 
-def _float_cells(values: pa.Array) -> pa.Array:
+def _float_fields(values: pa.Array) -> pa.Array:
     """The shortest digits that give the value back; 1.0 keeps its point, to be read as a float again."""
-    cells = values.cast(pa.string())
-    whole = pc.ascii_is_decimal(pc.ascii_ltrim(cells, "-"))
-    return _wrap(whole, "", cells, ".0")
+    fields = values.cast(pa.string())
+    whole = pc.ascii_is_decimal(pc.ascii_ltrim(fields, "-"))
+    return _wrap(whole, "", fields, ".0")
 
 
-def _text_cells(cells: pa.Array, separator: str) -> pa.Array:
-    formula = pc.match_substring_regex(cells, FORMULA_START)
+def _text_fields(fields: pa.Array, separator: str) -> pa.Array:
+    formula = pc.match_substring_regex(fields, FORMULA_START)
     if pc.any(formula).as_py():
-        cells = _wrap(pc.and_not(formula, pc.match_substring_regex(cells, HARMLESS)), "'", cells, "")
-    # Spreadsheets in many countries split at semicolons, which could start a formula mid-cell.
-    needs_quotes = pc.match_substring_regex(cells, f'[{separator};\t"\r\n]|^$')
-    return _wrap(needs_quotes, '"', pc.replace_substring(cells, '"', '""'), '"')
+        fields = _wrap(pc.and_not(formula, pc.match_substring_regex(fields, HARMLESS)), "'", fields, "")
+    # Spreadsheets in many countries split at semicolons, which could start a formula mid-field.
+    needs_quotes = pc.match_substring_regex(fields, f'[{separator};\t"\r\n]|^$')
+    return _wrap(needs_quotes, '"', pc.replace_substring(fields, '"', '""'), '"')
 
 
-def _wrap(chosen: pa.Array, before: str, cells: pa.Array, after: str) -> pa.Array:
-    """Put `before` and `after` round the chosen cells."""
+def _wrap(chosen: pa.Array, before: str, fields: pa.Array, after: str) -> pa.Array:
+    """Put `before` and `after` round the chosen fields."""
     if not pc.any(chosen).as_py():
-        return cells
-    return pc.if_else(chosen, pc.binary_join_element_wise(before, cells, after, ""), cells)
+        return fields
+    return pc.if_else(chosen, pc.binary_join_element_wise(before, fields, after, ""), fields)

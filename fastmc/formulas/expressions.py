@@ -7,9 +7,10 @@ from functools import cached_property
 
 import numpy as np
 
-from fastmc.core.batch import Column, locate
+from fastmc.core.columns import Column, locate
 from fastmc.errors import InputError, unknown
 from fastmc.formulas.syntax import Node, parse
+from fastmc_kernels import Kind
 from fastmc_kernels.batches import evaluate_batch
 from fastmc_kernels.compiler.jit import Floats
 from fastmc_kernels.numerics import expressions as machine
@@ -45,11 +46,15 @@ class Expression:
         return min(self.inputs) if len(self.steps) == 1 and self.inputs else None
 
     def is_binary(self, columns: Sequence[Column]) -> bool:
-        if self.column is not None:
-            return columns[self.column].levels == 2
+        two_valued = [j for j in self.inputs if len(columns[j].labels) == 2]
         return self.steps[-1][0] in _COMPARISONS or any(
-            columns[j].levels == 2 and self == indicator(j, columns[j], 0) for j in self.inputs
+            self == indicator(j, columns[j], level) for j in two_valued for level in (0, 1)
         )
+
+    def kind(self, columns: Sequence[Column]) -> Kind:
+        if self.column is not None:
+            return columns[self.column].kind
+        return Kind.BINARY if self.is_binary(columns) else Kind.CONTINUOUS
 
 
 def _apply(operation: int, *operands: Expression) -> Expression:
@@ -66,9 +71,15 @@ def variable(j: int) -> Expression:
 
 def indicator(j: int, column: Column, level: int) -> Expression:
     """1 where column j has its `level`-th label."""
-    if column.levels == 2:  # arithmetic, so that a fractional imputation keeps its meaning
-        return variable(j) if level else _apply(machine.SUBTRACT, constant(1.0), variable(j))
-    return _apply(machine.EQUAL, variable(j), constant(column.stored[level]))
+    if len(column.labels) != 2:
+        return _apply(machine.EQUAL, variable(j), constant(column.stored[level]))
+    # Arithmetic, so that a fractional imputation keeps its meaning.
+    own, other = column.stored[level], column.stored[1 - level]
+    if (other, own) == (0, 1):
+        return variable(j)
+    return _apply(
+        machine.DIVIDE, _apply(machine.SUBTRACT, variable(j), constant(other)), constant(own - other)
+    )
 
 
 def _equality(left: Node, right: Node, columns: Sequence[Column]) -> Expression:
@@ -138,7 +149,10 @@ class Design:
         steps = [step for expression in self.expressions for step in expression.steps]
         height = highest = 0
         for operation, _ in steps:
-            height += 1 if operation <= machine.CONSTANT else -(operation <= machine.POWER)
+            if operation <= machine.CONSTANT:
+                height += 1
+            elif operation <= machine.POWER:  # two operands give one result
+                height -= 1
             highest = max(highest, height)
         self.program = machine.Program(
             np.array([operation for operation, _ in steps], np.int64),

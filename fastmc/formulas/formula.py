@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from fastmc.core.batch import Column, locate
+from fastmc.core.columns import Column, locate
 from fastmc.errors import InputError
 from fastmc.formulas.expressions import Design, Expression, indicator, translate
 from fastmc.formulas.syntax import Node, names_in, parse
@@ -105,8 +105,9 @@ def _code(factor: Node, columns: Sequence[Column], contrasts: bool) -> list[tupl
             f"{factor.source} needs a column with a fixed set of levels, and {column.name} has none"
         )
     name, baseline = (f"C({column.name})", _reference(factor, column)) if wrapped else (column.name, 0)
+    prefix = "T." if contrasts else ""
     return [
-        (f"{name}[{'T.' * contrasts}{label}]", indicator(j, column, level))
+        (f"{name}[{prefix}{label}]", indicator(j, column, level))
         for level, label in enumerate(column.labels)
         if not (contrasts and level == baseline)
     ]
@@ -124,9 +125,8 @@ def _blocks(
     margins = [numeric | set(some) for size in sizes for some in itertools.combinations(factors, size)]
     blocks = {margin: frozenset[Node]() for margin in margins if margin not in spanned}
     spanned.update(margins)
-    for (
-        factor
-    ) in factors:  # a margin, and its product with a factor's contrasts, make all of that one's levels
+    # A margin, and its product with a factor's contrasts, make all of that one's levels.
+    for factor in factors:
         for margin, whole in list(blocks.items()):
             if factor not in margin and blocks.get(margin | {factor}) == whole:
                 del blocks[margin | {factor}]
@@ -140,14 +140,20 @@ class Predictors:
 
     names: tuple[str, ...]
     design: Design
+    factors: frozenset[int]  # the columns in C()
 
 
-def read_predictors(text: str, columns: Sequence[Column], outcome: frozenset[int]) -> Predictors:
-    """Treatment coding: a factor loses its baseline when the rest of its term is in the model."""
+def read_predictors(
+    text: str, columns: Sequence[Column], outcome: frozenset[int], intercept: bool = True
+) -> Predictors:
+    """Treatment coding: a factor loses its baseline when the rest of its term is in the model.
+
+    Without `intercept`, the model holds one implicitly: factors lose their baselines, and it gets no term.
+    """
     tree = parse(text)
     others: list[_Term] = [(Node("name", c.name, c.name),) for j, c in enumerate(columns) if j not in outcome]
     terms = sorted(_add([()], tree.parts if tree.kind == "sum" else [tree], others), key=len)
-    spanned: set[frozenset[Node]] = set()
+    spanned: set[frozenset[Node]] = set() if intercept else {frozenset()}
     coded: dict[str, Expression] = {}
     for term in terms:
         levels = {factor: _code(factor, columns, contrasts=False) for factor in term}
@@ -164,4 +170,5 @@ def read_predictors(text: str, columns: Sequence[Column], outcome: frozenset[int
                 coded[name] = math.prod((expression for _, expression in choice), start=Expression())
     if not coded:
         raise InputError(f"{text!r} leaves no term to estimate")
-    return Predictors(tuple(coded), Design(coded.values()))
+    in_c = frozenset(locate(name, columns) for name in categorised_in(tree) if name != ".")
+    return Predictors(tuple(coded), Design(coded.values()), in_c)

@@ -140,5 +140,6 @@ def names_in(node: Node) -> list[str]:
     """The columns that an expression mentions, in order."""
     if node.kind == "name":
         return [node.value]
-    parts = node.parts[:1] if node.kind == "call" else node.parts
+    # The other arguments of C() name a level.
+    parts = node.parts[:1] if (node.kind, node.value) == ("call", "C") else node.parts
     return list(dict.fromkeys(name for part in parts for name in names_in(part)))

@@ -1,14 +1,22 @@
 """What a method is. The engine and `fastmc.fit` know no more of one than this."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import ClassVar, Literal
 
+from fastmc.analysis.analysis import Analysis
 from fastmc.analysis.fits import Fits
-from fastmc.analysis.regression import Analysis
-from fastmc.core.batch import Batch, Column
-from fastmc.core.options import Options
+from fastmc.analysis.regression import Regression
+from fastmc.core.batch import Batch
+from fastmc.core.columns import Column
+from fastmc.core.functions import Factors, Failure
+from fastmc.core.options import Listed, Options
 from fastmc.errors import InputError
-from fastmc_kernels.compiler.jit import Generator
+from fastmc.methods.execution import Execution
+from fastmc_kernels import FAMILIES
+
+EVERY_COLUMN = "."
+BIASED_BASELINE = "this imputation is a baseline known to be biased, with standard errors too small"
 
 
 @dataclass(frozen=True)
@@ -18,34 +26,88 @@ class Setting:
     columns: tuple[Column, ...]
     incomplete: frozenset[int]  # the columns that can have missing values
     analyses: tuple[Analysis, ...]
+    rows: int  # of a data set, or of a typical one
+    holes_known: bool = True  # False if a user's function makes them, and so may spare any column
+    factors: Factors = field(default_factory=Factors)
 
     @property
     def analysed(self) -> frozenset[int]:
         return frozenset(j for analysis in self.analyses for j in analysis.inputs)
 
-    def require_family(self, *families: str) -> None:
-        for analysis in self.analyses:
-            if analysis.family not in families:
-                raise InputError(
-                    f"it needs the family {' or '.join(families)}, but {analysis.formula!r} is "
-                    f"{analysis.family}; "
-                    "change the family or the method"
-                )
+    @property
+    def regressions(self) -> list[Regression]:
+        """The analyses that have a formula."""
+        return [analysis for analysis in self.analyses if isinstance(analysis, Regression)]
+
+    def failed(self, failure: Failure) -> list[Fits]:
+        """What one replication gets when a user's function has raised."""
+        return [Fits.failed(len(analysis.terms), failure=failure) for analysis in self.analyses]
 
 
 @dataclass(frozen=True)
 class Handler:
-    """A method, ready for one setting: `fit` returns the fits of each analysis.
+    """A method, ready for one setting: `fit(execution, batch)` returns the fits of each analysis.
 
-    A compiled handler takes a block's replications in order, from one stream, so its first results
-    do not depend on how many follow. Any other takes one replication, with a stream of its own.
+    With `in_blocks`, it takes a block's replications in order, from one stream, so its first results must
+    not depend on how many follow. Otherwise it takes one, with a stream of its own, and an exception fails
+    just that one.
     """
 
-    fit: Callable[[Generator, Batch], list[Fits]]
+    fit: Callable[[Execution, Batch], list[Fits]]
     notes: tuple[str, ...] = ()
-    compiled: bool = True
+    in_blocks: bool = False
+    runs_user_code: bool = False
+    imputations: int = 0  # how many it holds of each missing value, which limits the replications at a time
+
+
+@dataclass(frozen=True)
+class Mentions:
+    """The columns that a method's options bring in, so that `fastmc.fit` reads them from the table."""
+
+    terms: tuple[str, ...] = ()  # names of columns, or expressions
+    equations: tuple[str, ...] = ()  # right-hand sides of formulas
+    factors: tuple[str, ...] = ()  # columns whose numbers may serve as labels
 
 
 class Method(Options):
+    """A way to handle missing values. Its fields are its options.
+
+    families: the names of those that it serves, the default first. Without any, it serves every analysis.
+    rows: those that it can use: "complete" ones, those with all "covariates", or "all". On a table, the
+        others go first, and with them the levels that only they have.
+    needs_true_values: whether it reads the values that were removed, which only a study has.
+    """
+
+    families: ClassVar[tuple[str, ...]] = ()
+    rows: ClassVar[Literal["complete", "covariates", "all"]] = "all"
+    needs_true_values: ClassVar[bool] = False
+
     def bind(self, setting: Setting) -> Handler:
-        raise NotImplementedError
+        """Do all that can be done without data, and raise an InputError for what cannot work."""
+        raise NotImplementedError(f"{type(self).__name__} must define bind")
+
+    def mentions(self) -> Mentions:
+        return Mentions()
+
+    def ready_for(self, setting: Setting) -> Handler:
+        """`bind`, once the analyses are known to be of the families that it serves."""
+        for analysis in setting.analyses:
+            if self.families:
+                self._check_family(analysis)
+        return self.bind(setting)
+
+    def _check_family(self, analysis: Analysis) -> None:
+        needs = f"it needs the family {' or '.join(self.families)}"
+        if not isinstance(analysis, Regression):
+            raise InputError(f"{needs} and a formula, but the analysis {analysis.title} is a function")
+        if analysis.family not in [FAMILIES.named.get(name) for name in self.families]:
+            raise InputError(
+                f"{needs}, but {analysis.formula!r} is {analysis.family.name}; "
+                "change the family or the method"
+            )
+
+
+class AuxiliaryMethod(Method):
+    """A method that also takes columns outside the analyses: those named, all for ".", or its own choice."""
+
+    auxiliary: Listed | None = None

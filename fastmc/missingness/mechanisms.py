@@ -1,6 +1,6 @@
 """The mechanisms of missingness. Each judges by the complete values, and clears `observed`."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 from pydantic import BeforeValidator, Field
 
-from fastmc.core.batch import Batch, Column, locate
+from fastmc.core.batch import Batch
+from fastmc.core.columns import Column, locate
 from fastmc.core.frames import to_batch, to_frame
-from fastmc.core.functions import with_factors
+from fastmc.core.functions import Factors
 from fastmc.core.options import Correlation, Names, Options, Positive, Share
 from fastmc.errors import InputError
 from fastmc.formulas.expressions import Design, LinearPredictor, read_expression
@@ -171,11 +172,9 @@ MECHANISMS: dict[str, type[Mechanism]] = {
 }
 
 
-def bind_function(
-    function: Callable[..., Any], factors: Mapping[str, Any], columns: Sequence[Column]
-) -> Remover:
+def bind_function(function: Callable[..., Any], factors: Factors, columns: Sequence[Column]) -> Remover:
     """`function(rng, data, **factors)` returns the data with NaN where values are to go."""
-    call, names = with_factors(function, ["rng", "data"], factors), [column.name for column in columns]
+    call, names = factors.fill(function, ["rng", "data"]), [column.name for column in columns]
 
     def apply(rng: Generator, batch: Batch) -> None:
         data = to_frame(Batch.complete(columns, batch.values), 0)

@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastmc.core.batch import Batch, Column
+from fastmc.core.batch import Batch
+from fastmc.core.columns import Column
+from fastmc.core.frames import describe, encode
+from fastmc.core.options import at, by_name
 from fastmc.errors import InputError
 from fastmc.missingness.mechanisms import Patterns
-from fastmc.own_data.arguments import keyed, known, mentioned, read_frame, read_seed
-from fastmc.own_data.coding import as_stored, used_levels
+from fastmc.own_data.arguments import known, mentioned, read_frame, read_seed
 
 
 def _with_holes(series: pd.Series, holes: np.ndarray) -> pd.Series:
@@ -40,22 +42,28 @@ def ampute(
     table = read_frame(data)
     if (patterns is None) == (columns is None) or (patterns is not None and weights):
         raise InputError("give either columns, with any weights, or patterns")
+    if patterns is None:
+        patterns = [{"columns": columns, "weights": weights}]
     entries = []
-    for pattern in [{"columns": columns, "weights": weights}] if patterns is None else patterns:
-        entry = {"shape": shape} | keyed("a pattern", pattern)
-        given = keyed("weights", entry.get("weights"))
+    for pattern in patterns:
+        with at("a pattern"):
+            entry = {"shape": shape} | by_name(pattern)
+        with at("weights"):
+            given = by_name(entry.get("weights"))
         mentioned(given, table)
         entry["weights"] = {text: weight for text, weight in given.items() if weight != 0}
         entries.append(entry | ({"columns": known(entry["columns"], table)} if "columns" in entry else {}))
     mechanism = Patterns.read({"patterns": entries, "prop": prop, "scale": scale})
     drivers = mentioned([text for pattern in mechanism.patterns for text in pattern.weights], table)
     names = list(dict.fromkeys([*drivers, *(n for pattern in mechanism.patterns for n in pattern.columns)]))
-    described = [used_levels(name, table[name]) if name in drivers else Column(name) for name in names]
+    described = [
+        describe(name, table[name], used_only=True) if name in drivers else Column(name) for name in names
+    ]
     batch = Batch.complete(described, np.zeros((1, len(names), len(data))))
     for j, name in enumerate(drivers):
         if table[name].hasnans:
             raise InputError(f"column {name!r} has a weight, so it must have no missing values")
-        batch.values[0, j] = as_stored(table[name], described[j])
+        batch.values[0, j] = encode(table[name], described[j])
     remover = mechanism.bind(described, frozenset())
     # Not default_rng(seed): data simulated from the same seed would then decide their own holes.
     remover.apply(np.random.Generator(np.random.SFC64([2**32 - 1, read_seed(seed)])), batch)

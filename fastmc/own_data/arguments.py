@@ -1,11 +1,12 @@
 """Reading what a caller passes: the table, names of its columns, and the seed."""
 
 import secrets
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 import pandas as pd
 
+from fastmc.core.options import listed
 from fastmc.errors import MOST_SEED, InputError, unknown, whole_number
 from fastmc.formulas.syntax import names_in, parse
 
@@ -25,23 +26,11 @@ def read_frame(data: pd.DataFrame) -> Table:
     return table
 
 
-def listed(given: Any) -> list[str]:
-    """One name, or several."""
-    several = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    return [str(name) for name in several]
-
-
 def known(names: Any, table: Table) -> list[str]:
     for name in (names := listed(names)):
         if name not in table:
             raise unknown("column", name, table)
     return names
-
-
-def keyed(option: str, given: Any) -> dict[str, Any]:
-    if not (given is None or isinstance(given, Mapping)):
-        raise InputError(f"{option} must be a dict with columns as keys, not {given!r}")
-    return {str(name): value for name, value in (given or {}).items()}
 
 
 def mentioned(texts: Iterable[str], table: Table) -> list[str]:
@@ -52,9 +41,3 @@ def mentioned(texts: Iterable[str], table: Table) -> list[str]:
 
 def read_seed(seed: int | None) -> int:
     return secrets.randbits(32) if seed is None else whole_number("seed", seed, 0, MOST_SEED)
-
-
-def quoted(names: Iterable[object], most: int = 8) -> str:
-    """A list for a message."""
-    shown = [repr(name) for name in names]
-    return ", ".join(shown[:most]) + f" and {len(shown) - most:,} more" * (len(shown) > most)

@@ -6,14 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastmc.core.batch import Column
-from fastmc.own_data.arguments import quoted, read_frame
-from fastmc.own_data.coding import as_stored, used_levels
+from fastmc.core.frames import describe, encode
+from fastmc.methods.mi.mixing import Traces
+from fastmc.own_data.arguments import read_frame
 from fastmc_kernels.compiler.jit import Floats
 
-Traces = dict[str, Floats]  # by column: (chains, iterations, 2), the mean and SD of its imputations
 STATISTICS = ["mean", "sd"]
-_FALSE_ALARMS = 1e-3
 
 
 def missing_pattern(data: pd.DataFrame) -> pd.DataFrame:
@@ -50,19 +48,6 @@ def rhat_table(traces: Traces) -> pd.DataFrame:
     return pd.DataFrame(map(rhat, traces.values()), pd.Index(list(traces), name="column"), STATISTICS)
 
 
-def drift_notes(traces: Traces) -> list[str]:
-    """R-hat misses chains that all move the same way, so their last two steps get a t test."""
-    from scipy.special import stdtrit
-
-    drifting = []
-    for name, trace in traces.items():
-        if len(trace) > 2 and trace.shape[1] > 2:
-            steps = trace[:, -1, 0] - trace[:, -3, 0]
-            limit = stdtrit(len(steps) - 1, 1 - _FALSE_ALARMS / len(traces))
-            drifting += [name] * bool(abs(steps.mean()) > limit * steps.std(ddof=1) / np.sqrt(len(steps)))
-    return [f"the chains of {quoted(drifting)} were still drifting; raise iterations"] if drifting else []
-
-
 @dataclass(frozen=True)
 class Sample:
     """A column's observed values and (m, holes) imputations; with `labels`, positions among them."""
@@ -73,9 +58,10 @@ class Sample:
     imputed: Floats
 
     @classmethod
-    def of(cls, name: str, series: pd.Series, cells: Floats) -> "Sample":
-        stored, labels = as_stored(series, Column(name)), used_levels(name, series).labels
-        return cls(name, () if labels and (cells % 1).any() else labels, stored[~np.isnan(stored)], cells)
+    def of(cls, name: str, series: pd.Series, imputed: Floats) -> "Sample":
+        column = describe(name, series, used_only=True)
+        stored, labels = encode(series, column), () if (imputed % 1).any() else column.labels
+        return cls(name, labels, stored[~np.isnan(stored)], imputed)
 
     def shares(self, values: Floats) -> Floats:
         return np.bincount(values.astype(int).ravel(), minlength=len(self.labels)) / values.size

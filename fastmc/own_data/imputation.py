@@ -1,127 +1,25 @@
 """Multiple imputation of a user's table."""
 
-import numbers
-from collections.abc import Iterator, Mapping
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import Any
 
 import pandas as pd
 
-from fastmc.analysis.estimates import Estimates, as_lines
-from fastmc.own_data import diagnostics
+from fastmc.analysis.regression import DEFAULT_FAMILY
+from fastmc.core.text import quoted
 from fastmc.errors import InputError, whole_number
-from fastmc.methods.imputation import Mice
-from fastmc.own_data.arguments import Table, known, quoted, read_frame, read_seed
-from fastmc.own_data.coding import filled, fit_to_dtype
-from fastmc.own_data.imputed_cells import ImputedCells, read_options
-from fastmc.own_data.model import Formula, Model
+from fastmc.methods.method import EVERY_COLUMN
+from fastmc.methods.mi.chains import ChainImputations
+from fastmc.methods.mi.mice import Mice
+from fastmc.methods.mi.model import ImputationModel
+from fastmc.own_data.arguments import Table, known, mentioned, read_frame
+from fastmc.own_data.filling import fit_to_dtype
+from fastmc.own_data.formula import Formula
+from fastmc.own_data.imputed import Imputed, by_column
+from fastmc.own_data.replication import Replication, executing
 from fastmc.own_data.roles import check_not_numbers, why_carried
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-
-class Imputed:
-    """The data and their m imputations. Iterating gives the completed tables, one at a time."""
-
-    def __init__(self, data: pd.DataFrame, imputed: ImputedCells, notes: list[str]) -> None:
-        self._data, self._imputed, self._notes = data, imputed, notes
-        self.m, self.seed, self.iterations = imputed.m, imputed.seed, imputed.iterations
-        self.methods = imputed.methods
-
-    @cached_property
-    def _table(self) -> Table:
-        return read_frame(self._data)
-
-    @cached_property
-    def notes(self) -> list[str]:
-        """What was done beyond the options, and what to beware of."""
-        return self._notes + self._imputed.notes + diagnostics.drift_notes(self._imputed.traces)
-
-    def __len__(self) -> int:
-        return self.m
-
-    def __iter__(self) -> Iterator[pd.DataFrame]:
-        return map(self.complete, range(self.m))
-
-    def complete(self, i: int = 0) -> pd.DataFrame:
-        """A new table with the i-th imputation filled in, counting from 0."""
-        i, completed = whole_number("the imputation", i, 0, self.m - 1), self._data.copy()
-        for position, (name, series) in enumerate(self._table.items()):
-            if name in self._imputed.cells:
-                completed.isetitem(position, filled(series, self._imputed.cells[name][i]))
-        return completed
-
-    def long_parts(self) -> Iterator[pd.DataFrame]:
-        """The data as `.imp` 0, then each imputation; `.id` counts the rows from 1."""
-        for name in {".imp", ".id"} & self._table.keys():
-            raise InputError(f"the data have a column {name!r} already; were they imputed before?")
-        for i in range(self.m + 1):
-            part = (self.complete(i - 1) if i else self._data).reset_index(drop=True)
-            part.insert(0, ".id", part.index + 1)
-            part.insert(0, ".imp", i)
-            yield part
-
-    def long(self) -> pd.DataFrame:
-        """All of `long_parts` in one table, as R's `mice::as.mids` reads it."""
-        return pd.concat(self.long_parts(), ignore_index=True)
-
-    def fit(self, formula: str, family: str = "gaussian") -> Estimates:
-        """Fit the formula to each completed table, and pool."""
-        parsed = Formula(formula, self._table)
-        table = {name: self._table[name] for name in parsed.names}
-        estimates = self._imputed.fit(Model(parsed, family, table), table, "mice")
-        estimates.notes += self.notes
-        return estimates
-
-    def pattern(self) -> pd.DataFrame:
-        return diagnostics.missing_pattern(self._data)
-
-    def traces(self) -> pd.DataFrame:
-        """The mean and SD of each column's imputed values, by chain and iteration."""
-        return diagnostics.trace_table(self._imputed.traces)
-
-    def rhat(self) -> pd.DataFrame:
-        """R-hat of those means and SDs, over the later half of the iterations."""
-        return diagnostics.rhat_table(self._imputed.traces)
-
-    def compare(self) -> pd.DataFrame:
-        """The mean and SD of observed and of imputed values; for a factor, the share of each level."""
-        return diagnostics.comparison(self._samples(None))
-
-    def _samples(self, columns: Any) -> list[diagnostics.Sample]:
-        return [
-            diagnostics.Sample.of(n, self._table[n], self._imputed.cells[n]) for n in self._chosen(columns)
-        ]
-
-    def _chosen(self, columns: Any) -> list[str]:
-        names = list(self._imputed.cells) if columns is None else known(columns, self._table)
-        if unimputed := [name for name in names if name not in self._imputed.cells]:
-            raise InputError(f"nothing was imputed in {quoted(unimputed)}")
-        return names
-
-    def plot_pattern(self) -> "Figure":
-        from fastmc.own_data.plots import plot_pattern
-
-        return plot_pattern(self._data)
-
-    def plot_traces(self, columns: Any = None) -> "Figure":
-        from fastmc.own_data.plots import plot_traces
-
-        traces = self._imputed.traces
-        return plot_traces({name: traces[name] for name in self._chosen(columns) if name in traces})
-
-    def plot_imputed(self, columns: Any = None) -> "Figure":
-        from fastmc.own_data.plots import plot_imputed
-
-        return plot_imputed(self._samples(columns))
-
-    def __repr__(self) -> str:
-        title = f"{self.m} imputations of {len(self._data):,} rows"
-        title += f", {self.iterations} iterations, seed {self.seed}"
-        missing = {name: cells.shape[1] for name, cells in self._imputed.cells.items()}
-        columns = pd.DataFrame({"missing": missing, "method": self.methods})
-        return as_lines(title, columns.to_string() if missing else "Nothing was imputed.", notes=self.notes)
+from fastmc_kernels import OK, Kind
+from fastmc_kernels.imputation import DEFAULT_DONORS
 
 
 def _variables(table: Table, asked: list[str], carry: list[str]) -> tuple[Table, list[str]]:
@@ -149,14 +47,32 @@ def _variables(table: Table, asked: list[str], carry: list[str]) -> tuple[Table,
     return variables, notes
 
 
+def _check_dtypes(model: ImputationModel, table: Table) -> None:
+    for column, imputer in zip(model.columns, model.imputers, strict=True):
+        draws_fractions = column.kind == Kind.BINARY and Kind.BINARY in imputer.new_values
+        if draws_fractions and table[column.name].dtype.kind != "f":
+            raise InputError(
+                f"{imputer.name} cannot impute column {column.name!r}, which holds no quantity; "
+                "leave the default"
+            )
+
+
+def _check_success(drawn: ChainImputations, replication: Replication) -> None:
+    if drawn.failures and drawn.failures[0].error:
+        raise drawn.failures[0].error
+    if drawn.status[0] != OK:
+        replication.check_finite()
+        raise InputError(drawn.notes[0][-1])
+
+
 def mice(
     data: pd.DataFrame,
     m: int = 20,
     iterations: int | None = None,
     *,
-    methods: Mapping[Any, str] | None = None,
+    methods: Mapping[Any, Any] | None = None,
     predictors: Mapping[Any, Any] | None = None,
-    donors: int = 5,
+    donors: int = DEFAULT_DONORS,
     delta: Mapping[Any, float] | None = None,
     formula: str | None = None,
     categorical: Any = (),
@@ -169,7 +85,7 @@ def mice(
     """Impute every missing value m times, by chained equations.
 
     iterations: sweeps of each chain; by default 5, or more if closely related columns are missing together.
-    methods: by column, pmm, norm, logreg, polyreg or heckman.
+    methods: by column, an imputer's name such as pmm or norm, or a function or `Imputer` of your own.
     predictors: by column, the columns or expressions that predict it; by default all others.
     delta: by column, a shift of its imputations (of their log-odds, if it is binary).
     formula: the analysis to come, whose terms then join the predictors.
@@ -179,22 +95,35 @@ def mice(
     seed: by default a new one, which the result records.
     """
     table, m = read_frame(data), whole_number("m", m, 1, 10_000)
-    counts = {"iterations": iterations, "donors": donors}
-    given = {k: int(v) if isinstance(v, numbers.Integral) else v for k, v in counts.items() if v is not None}
-    options, named = read_options(
-        Mice, given | {"methods": methods, "predictors": predictors, "delta": delta}, table
-    )
-    factors, carried = known(categorical, table), known(carry, table)
-    model = None
+    options = {
+        "iterations": iterations,
+        "donors": donors,
+        "categorical": categorical,
+        "auxiliary": EVERY_COLUMN,
+    }
+    method = Mice.read(options | {"methods": methods, "predictors": predictors, "delta": delta})
+    mentions, carried = method.mentions(), known(carry, table)
+    named, parsed = mentioned(mentions.terms, table), None
     if formula is not None:
         parsed = Formula(formula, {name: series for name, series in table.items() if name not in carried})
-        model = Model(parsed, "gaussian", {name: table[name] for name in parsed.names})
-        named += parsed.names
-    variables, notes = _variables(table, named + factors + known(use, table), carried)
-    imputed = ImputedCells(variables, options, m, model, factors, read_seed(seed), workers, progress)
-    if rounded := [name for name, cells in imputed.cells.items() if fit_to_dtype(name, table[name], cells)]:
+    variables, notes = _variables(
+        table, [*named, *(parsed.names if parsed else ()), *known(use, table)], carried
+    )
+    replication = Replication(variables, parsed, DEFAULT_FAMILY, factors=mentions.factors, named=named)
+    equations = method.equations(replication.setting, m)
+    _check_dtypes(equations.model, table)
+    with executing("Imputing", seed, workers, progress) as execution:
+        drawn = equations.draw(execution, replication.batch)
+    _check_success(drawn, replication)
+
+    if rounded := [
+        name for name, values in by_column(drawn).items() if fit_to_dtype(name, table[name], values)
+    ]:
         notes.append(
             f"imputations of {quoted(rounded)} were rounded to fit an integer type; floats keep fractions"
         )
+    if replication.constant:
+        notes.append(f"constant, so they predict nothing: {quoted(replication.constant)}")
+    notes += [*drawn.notes.get(0, ()), *equations.drawer().notes]
     # Copied last, when the chains have given their memory back.
-    return Imputed(data.copy(), imputed, notes)
+    return Imputed(data.copy(), drawn, execution.seed, notes)

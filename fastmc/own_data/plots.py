@@ -7,7 +7,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from fastmc.errors import InputError
-from fastmc.own_data.diagnostics import STATISTICS, Sample, Traces, missing_pattern, rhat
+from fastmc.methods.mi.mixing import Traces
+from fastmc.own_data.diagnostics import STATISTICS, Sample, missing_pattern, rhat
 from fastmc.results.plots.panels import COLOURS, GREY, MAX_PANELS, Panels, plain
 
 IMPUTED, OBSERVED = COLOURS[:2]
@@ -63,7 +64,7 @@ def plot_imputed(samples: list[Sample]) -> Figure:
             places = np.arange(len(sample.labels))
             axes.bar(places - 0.2, sample.shares(sample.observed), 0.4, color=OBSERVED)
             axes.bar(places + 0.2, sample.shares(sample.imputed), 0.4, color=IMPUTED)
-            axes.set_xticks(places, map(plain, sample.labels), rotation=90 * (len(places) > 4))
+            axes.set_xticks(places, map(plain, sample.labels), rotation=90 if len(places) > 4 else 0)
             continue
         shares = np.linspace(0, 1, 201)
         for values in sample.imputed[:_MOST_CHAINS]:

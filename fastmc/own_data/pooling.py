@@ -8,10 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastmc.analysis.estimates import Estimates, coefficient_table
+from fastmc.analysis.estimates import Estimates
+from fastmc.analysis.fits import from_errors, pool_fits
+from fastmc.analysis.returned import is_statsmodels, read_returned
+from fastmc.core.text import quoted
 from fastmc.errors import InputError
-from fastmc.own_data.arguments import quoted
-from fastmc_kernels import rubin
+from fastmc_kernels import BOUNDARY, OK
+from fastmc_kernels.compiler.jit import Floats
 
 
 def _by_term(what: str, given: Any) -> pd.DataFrame:
@@ -27,34 +30,36 @@ def _by_term(what: str, given: Any) -> pd.DataFrame:
         raise InputError(f"{what} must hold a number, or equally many, for each imputation") from None
 
 
-def _of_models(models: list[Any]) -> tuple[list[Any], list[Any], float]:
-    for i, model in enumerate(models):
-        if not (hasattr(model, "params") and hasattr(model, "bse")):
-            raise InputError("give estimates and their variances, or a list of fitted statsmodels results")
-        details = getattr(model, "mle_retvals", None) or {}
-        if not (getattr(model, "converged", True) and details.get("converged", True)):
-            raise InputError(f"fit {i} did not converge, and pooling the others alone would mislead")
-
-    def flat(part: Any) -> Any:  # a multinomial fit has a column for each outcome level
-        return (
-            part.unstack() if isinstance(part, pd.DataFrame) else part if part.ndim == 1 else part.T.ravel()
+def _of_fits(fits: list[Any]) -> tuple[pd.DataFrame, pd.DataFrame, Floats | None, float]:
+    """Their estimates, variances, mean covariance matrix, and the least of their degrees of freedom."""
+    if not all(isinstance(fit, Estimates) or is_statsmodels(fit) for fit in fits):
+        raise InputError(
+            "give estimates and their variances, or a list of statsmodels results or fastmc fits"
         )
-
-    # With cluster-robust errors, the clusters set the degrees of freedom.
-    df = [getattr(fit, "df_resid_inference", None) or getattr(fit, "df_resid", math.inf) for fit in models]
-    return [flat(fit.params) for fit in models], [flat(fit.bse) ** 2 for fit in models], min(df, default=1)
+    results = [read_returned(fit) for fit in fits]
+    for i, result in enumerate(results):
+        if (result.status > BOUNDARY).any():
+            raise InputError(f"fit {i} did not converge, and pooling the others alone would mislead")
+    estimates = pd.DataFrame([pd.Series(one.estimate, one.terms) for one in results])
+    variances = pd.DataFrame([pd.Series(one.covariance.diagonal(), one.terms) for one in results])
+    within = None
+    if results and all(one.terms == list(estimates.columns) for one in results):
+        within = np.mean([one.covariance for one in results], axis=0)
+    return estimates, variances, within, min((one.df_complete.min() for one in results), default=1)
 
 
 def pool(estimates: Any, variances: Any = None, df_complete: float | None = None) -> Estimates:
     """Pool the analyses of m imputed data sets, with Barnard and Rubin's degrees of freedom.
 
     estimates, variances: m numbers, m x k arrays or DataFrames, or lists of m Series.
-        Or, as `estimates` alone, a list of fitted statsmodels results.
+        Or, as `estimates` alone, a list of statsmodels results or fastmc fits.
     df_complete: those of one analysis; by default the results' own, or else infinite.
     """
     df: Any = math.inf
+    within = None
     if variances is None:
-        estimates, variances, df = _of_models(list(estimates) if isinstance(estimates, Iterable) else [None])
+        fits = list(estimates) if isinstance(estimates, Iterable) else [None]
+        estimates, variances, within, df = _of_fits(fits)
     df = df if df_complete is None else df_complete
     q, u = _by_term("estimates", estimates), _by_term("variances", variances)
     if len(q) < 2:
@@ -70,6 +75,9 @@ def pool(estimates: Any, variances: Any = None, df_complete: float | None = None
         raise InputError(f"term {quoted(absent)} lacks a finite estimate or variance in some imputations")
     if (spreads < 0).any():
         raise InputError("a variance is negative")
-    pooled = rubin(values, spreads, float(df))
-    table = coefficient_table(list(q.columns), *pooled[:3], riv=pooled.riv, fmi=pooled.fmi)
-    return Estimates(table, "ok", f"Pooled over {len(q)} imputations")
+    if within is None:
+        within = from_errors(np.sqrt(spreads.mean(axis=0)))
+    pooled = pool_fits(
+        values[:, None], spreads[:, None], within[None], float(df), np.array([OK]), np.array([0])
+    )
+    return Estimates.of(pooled, list(q.columns), f"Pooled over {len(q)} imputations", rows=None)

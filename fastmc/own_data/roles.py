@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from fastmc.core.frames import holds_numbers
+from fastmc.core.frames import holds_numbers, is_time
 from fastmc.errors import InputError
 from fastmc.own_data.arguments import Table
 
@@ -22,10 +22,6 @@ _IDENTIFIER = re.compile(
     r"(?i:(.*[\W_])?(id|uid|pid|key|index|row|case|record|subject|patient|participant|respondent)"
     r"([\W_]?(id|no|nr|num|number))?|id[\W_].*|unnamed: 0)|.*[a-z]I[Dd]"
 )
-
-
-def is_time(series: pd.Series) -> bool:
-    return series.dtype.kind in "mM"
 
 
 def _counts_rows(series: pd.Series, table: Table) -> bool:

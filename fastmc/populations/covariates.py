@@ -6,7 +6,8 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from fastmc.core.batch import Batch, Column
+from fastmc.core.batch import Batch
+from fastmc.core.columns import Column
 from fastmc.core.frames import describe, to_batch
 from fastmc.core.options import Correlation, Names, Positive, Share
 from fastmc.errors import InputError, unknown
@@ -41,6 +42,7 @@ class Uniform(Distribution):
 class Categorical(Distribution):
     levels: Labels
     p: tuple[Share, ...] | None = None
+    ordered: bool = False
 
     def bind(self, context: Context) -> Source:
         p = self.p or (1 / len(self.levels),) * len(self.levels)
@@ -49,7 +51,7 @@ class Categorical(Distribution):
             raise InputError(f"p must add up to 1, not {sum(p):g}")
         edges = np.cumsum(p)[:-1]
         return Source(
-            (Column(context.name, self.levels, coded=True),),
+            (Column(context.name, self.levels, coded=True, ordered=self.ordered),),
             lambda rng, batch: np.searchsorted(edges, rng.random(shape_of(batch)), "right").astype(
                 np.float64
             ),

@@ -6,9 +6,10 @@ from typing import Any, Protocol
 import numpy as np
 import pandas as pd
 
-from fastmc.core.batch import Batch, Column
+from fastmc.core.batch import Batch
+from fastmc.core.columns import Column
 from fastmc.core.frames import describe, to_batch
-from fastmc.core.functions import Failure, wanted_factors, with_factors
+from fastmc.core.functions import Factors, Failure
 from fastmc.core.options import at, read_kind
 from fastmc.errors import InputError, RunError
 from fastmc.populations.covariates import Categorical, CorrelatedNormal, Resample, Strata, Uniform
@@ -99,10 +100,10 @@ class FunctionPopulation:
     _TRIAL_ROWS = 1000
     _MOST_TRIALS = 50
 
-    def __init__(self, function: Callable[..., Any], factors: Mapping[str, Any]) -> None:
+    def __init__(self, function: Callable[..., Any], factors: Factors) -> None:
         with at("population"):
-            self._call = with_factors(function, ["rng"], factors)
-        self.identity = repr((function, wanted_factors(function, factors)))
+            self._call = factors.fill(function, ["rng"])
+        self.identity = repr((function, self._call.keywords))
         rng, trials = np.random.default_rng(0), list[pd.DataFrame]()
         for _ in range(self._MOST_TRIALS):
             try:

@@ -8,13 +8,15 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from fastmc.core.batch import Batch, Column
+from fastmc.core.batch import Batch
+from fastmc.core.columns import Column
 from fastmc.core.options import Positive, Share, at
 from fastmc.errors import InputError
 from fastmc.formulas.expressions import Design, LinearPredictor, read_expression
 from fastmc.populations.source import Context, Distribution, Source, shape_of
-from fastmc_kernels import truncated_normal_each
+from fastmc_kernels import FAMILIES, truncated_normal_each
 from fastmc_kernels.compiler.jit import Floats, Generator
+from fastmc_kernels.families.gaussian import GAUSSIAN
 
 Bound = Annotated[float, Field(allow_inf_nan=True)]
 
@@ -73,7 +75,7 @@ class Normal(_LocationScale):
             return mean + sd * error
 
         return Source(
-            (Column(context.name),), draw, inputs, "gaussian", predictor, has_error=True, spread=self._spread
+            (Column(context.name),), draw, inputs, GAUSSIAN, predictor, has_error=True, spread=self._spread
         )
 
 
@@ -91,7 +93,7 @@ class Skewed(_LocationScale):
             mean, sd = moments(batch)
             return mean + sd * (rng.standard_gamma(shape, shape_of(batch)) - shape) * (self.skewness / 2)
 
-        return Source((Column(context.name),), draw, inputs, "gaussian", predictor, spread=self._spread)
+        return Source((Column(context.name),), draw, inputs, GAUSSIAN, predictor, spread=self._spread)
 
 
 class Lognormal(_LocationScale):
@@ -158,7 +160,7 @@ class Bernoulli(_Linear):
             NormalDist().cdf(predictor.intercept) if probit else (1 + math.tanh(predictor.intercept / 2)) / 2
         )
         means = {} if predictor.slopes else {context.name: mean}
-        return Source((column,), draw, predictor.inputs, self.link, predictor, probit, means)
+        return Source((column,), draw, predictor.inputs, FAMILIES.named[self.link], predictor, probit, means)
 
 
 class Poisson(_Linear):
@@ -174,4 +176,4 @@ class Poisson(_Linear):
             return rng.poisson(mean, shape_of(batch)).astype(np.float64)
 
         means = {} if predictor.slopes else {context.name: float(np.exp(predictor.intercept))}
-        return Source((Column(context.name),), draw, predictor.inputs, means=means)
+        return Source((Column(context.name, counts=True),), draw, predictor.inputs, means=means)

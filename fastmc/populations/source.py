@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
-from fastmc.core.batch import Batch, Column
+from fastmc.core.batch import Batch
+from fastmc.core.columns import Column
 from fastmc.core.options import Options
 from fastmc.formulas.expressions import LinearPredictor
+from fastmc_kernels import Family
 from fastmc_kernels.compiler.jit import Floats, Generator
 
 
@@ -21,7 +23,7 @@ class Source:
     columns: tuple[Column, ...]
     draw: Callable[[Generator, Batch], Floats]
     inputs: frozenset[int] = frozenset()
-    family: str | None = None  # of the regression on `predictor` that generates it
+    family: Family | None = None  # of the regression on `predictor` that generates it
     predictor: LinearPredictor | None = None
     has_error: bool = False  # whether it leaves a standard normal error in `Batch.errors`
     means: Mapping[str, float] = field(default_factory=dict)

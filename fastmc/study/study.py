@@ -3,22 +3,27 @@
 import copy
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from fastmc.core.columns import kind_name
 from fastmc.core.fingerprints import describe_function, fingerprint
+from fastmc.core.measure_names import ABSOLUTE_BIAS, SUMMARY_COLUMNS, factor_column
+from fastmc.core.options import Options
 from fastmc.errors import MOST_SEED, InputError, unknown, whole_number
 from fastmc.study.frozen import freeze
-from fastmc.study.grid import Cell, Grid, cell_key, in_cell
+from fastmc.study.grid import ROW_COLUMNS, Cell, Grid, cell_key, in_cell
 from fastmc.study.scenario import Scenario, resolve_cell
+from fastmc_kernels import Family, Imputer, Kind
 
 MOST_REPLICATIONS = 10_000_000
 _CACHED_SCENARIOS = 4096
-_PARTS = ("population", "missing", "analysis", "methods")
+_PARTS = ("population", "missing", "analysis", "methods", "measures")
+_FIELD_TYPES = {"grid": Mapping, "methods": Mapping, "measures": Mapping, "name": str, "description": str}
 
 Part = Mapping[str, Any] | Callable[..., Any] | str
 
@@ -27,7 +32,8 @@ Part = Mapping[str, Any] | Callable[..., Any] | str
 class Study:
     """A checked, frozen study. The fields are those of a study file.
 
-    In Python the population, an entry of `missing` and a method may also be plain functions.
+    In Python the population, an entry of `missing`, an analysis, a method and an imputer may be functions.
+    `measures` names functions of a replication's complete, incomplete and imputed data.
     `folder` is where data files are looked for; by default the working directory.
     """
 
@@ -36,6 +42,7 @@ class Study:
     methods: Mapping[str, Part]
     missing: Sequence[Part] | Part = ()
     grid: Mapping[str, Any] = field(default_factory=dict)
+    measures: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
     seed: int = 1
     replications: int = 1000
     name: str = "study"
@@ -49,15 +56,15 @@ class Study:
         used = {
             factor for cell in self.factors.covering_cells() for factor in self.scenario(cell).factors_used
         }
-        for factor in self.grid.keys() - used:
+        if unused := [factor for factor in self.grid if factor not in used]:
             raise InputError(
-                f'grid.{factor}: nothing uses this factor; write "${factor}" where its level belongs'
+                f'grid.{unused[0]}: nothing uses this factor; write "${unused[0]}" where its level belongs'
             )
 
     def _normalised(self) -> dict[str, Any]:
         values = {part.name: freeze(getattr(self, part.name)) for part in dataclasses.fields(self)}
         values |= _run_options(values["replications"], values["seed"])
-        for name, kind in (("grid", Mapping), ("methods", Mapping), ("name", str), ("description", str)):
+        for name, kind in _FIELD_TYPES.items():
             if not isinstance(values[name], kind):
                 raise InputError(
                     f"{name}: must be {'text' if kind is str else 'a table'}, not {values[name]!r}"
@@ -70,13 +77,16 @@ class Study:
         if values["methods"].get("full", {}) != {}:
             raise InputError("methods.full: this name is taken by the analysis of the complete data")
         values["methods"] = freeze({"full": {}, **values["methods"]})
+        for name, function in values["measures"].items():
+            _check_measure(name, function, values["grid"])
         values["folder"] = values["folder"] and str(Path(values["folder"]).resolve())
         return values
 
     def replace(self, **changes: Any) -> "Study":
         """A copy with other values for some fields."""
-        for name in changes.keys() - (fields := [part.name for part in dataclasses.fields(self)]):
-            raise unknown("field", name, fields)
+        fields = [part.name for part in dataclasses.fields(self)]
+        if strangers := [name for name in changes if name not in fields]:
+            raise unknown("field", strangers[0], fields)
         return dataclasses.replace(self, **changes)
 
     def with_run_options(self, replications: int | None, seed: int | None) -> "Study":
@@ -147,6 +157,18 @@ class Study:
         return {file: fingerprint(table) for file, table in self.tables.items()}
 
 
+def _check_measure(name: str, function: Any, factors: Collection[str]) -> None:
+    if not callable(function):
+        raise InputError(f"measures.{name}: must be a function, not {function!r}")
+    own = {name, f"{name}_mcse", f"n_{name}"}
+    taken = {*ROW_COLUMNS, *SUMMARY_COLUMNS, ABSOLUTE_BIAS, *factors, *map(factor_column, factors)}
+    if not name.isidentifier() or own & taken or name.endswith("_mcse") or name.startswith("n_"):
+        raise InputError(
+            f"measures.{name}: its name must be one word that no factor and no column of the results has, "
+            "without n_ in front or _mcse behind"
+        )
+
+
 def _run_options(replications: Any, seed: Any) -> dict[str, int]:
     return {
         "replications": whole_number("replications", replications, 1, MOST_REPLICATIONS),
@@ -159,8 +181,14 @@ def _plain(value: Any) -> Any:
         return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, tuple):
         return [_plain(item) for item in value]
+    if isinstance(value, Options):
+        return {"method": _plain(type(value)), **{name: _plain(freeze(option)) for name, option in value}}
+    if isinstance(value, Family | Imputer):
+        return {part.name: _plain(getattr(value, part.name)) for part in dataclasses.fields(value)}
     if callable(value):
         return describe_function(value)
+    if isinstance(value, Kind):
+        return kind_name(value)
     if value is None or isinstance(value, bool | int | float | str):
         return value
     return {"object": type(value).__name__, "fingerprint": fingerprint(value)}

@@ -4,12 +4,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from fastmc.analysis.regression import Analysis
+from fastmc.analysis.analysis import Analysis
+from fastmc.analysis.regression import Regression
 from fastmc.core.batch import Batch
 from fastmc.errors import InputError, RunError, unknown
 from fastmc.formulas.expressions import Expression
 from fastmc.populations.population import Population
-from fastmc_kernels import OK, STATUS_NAMES
+from fastmc_kernels import BOUNDARY, STATUS_NAMES
 from fastmc_kernels.compiler.jit import Floats
 
 COMPLETE_DATA, LARGE_SAMPLE = "complete-data", "large-sample"
@@ -31,15 +32,15 @@ def _mean(population: Population, expression: Expression) -> float:
     if j is None:
         return np.nan
     source = population.sources[j]
-    if source.family == "gaussian" and source.predictor:
+    if source.family and source.family.least_squares and source.predictor:
         slopes = source.predictor.slopes.items()
         return source.predictor.intercept + sum(slope * _mean(population, term) for term, slope in slopes)
     return source.means.get(population.columns[j].name, np.nan)
 
 
-def _generating_coefficients(population: Population, analysis: Analysis) -> Floats | None:
+def _generating_coefficients(population: Population, analysis: Regression) -> Floats | None:
     """The outcome's own coefficients, if the analysis holds its model and nothing caused by it."""
-    j, terms = analysis.outcome.column, analysis.x.expressions
+    j, terms = analysis.outcome_column, analysis.x.expressions
     if j is None:
         return None
     source = population.sources[j]
@@ -51,8 +52,8 @@ def _generating_coefficients(population: Population, analysis: Analysis) -> Floa
         coefficients = {Expression(): source.predictor.intercept} | source.predictor.slopes
         if all(term in terms or value == 0 for term, value in coefficients.items()):
             return np.array([coefficients.get(term, 0.0) for term in terms])
-    mean = _mean(population, analysis.outcome)
-    is_mean = analysis.family == "gaussian" and terms == (Expression(),)
+    mean = _mean(population, analysis.y.expressions[0])
+    is_mean = analysis.family.least_squares and terms == (Expression(),)
     return np.array([mean]) if is_mean and np.isfinite(mean) else None
 
 
@@ -68,17 +69,17 @@ def _loadings(population: Population, j: int | None) -> Floats:
     return weights + sum(slope * _loadings(population, term.column) for term, slope in slopes.items())
 
 
-def _projection(population: Population, analysis: Analysis) -> Floats | None:
+def _projection(population: Population, analysis: Regression) -> Floats | None:
     """The least-squares coefficients, where the variables' means and covariances are known."""
     moments = np.array(
         [
             [1.0, *np.zeros(len(population.columns))]
             if term == Expression()
             else [_mean(population, term), *_loadings(population, term.column)]
-            for term in (*analysis.x.expressions, analysis.outcome)
+            for term in (*analysis.x.expressions, analysis.y.expressions[0])
         ]
     )
-    if analysis.family != "gaussian" or not np.isfinite(moments).all():
+    if not analysis.family.least_squares or not np.isfinite(moments).all():
         return None
     coefficients = np.linalg.lstsq(moments[:-1].T, moments[-1], rcond=1e-300)[0]
     # A true zero must be exact, or relative measures would divide by rounding error.
@@ -88,14 +89,13 @@ def _projection(population: Population, analysis: Analysis) -> Floats | None:
 
 def _fit_whole(analysis: Analysis, batch: Batch, what: str) -> Floats:
     fits = analysis.fit_rows(batch, batch.complete_rows([]))
-    if fits.status[0] != OK:
-        raise InputError(
-            f"the fit to {what}, which gives the true values, failed: {STATUS_NAMES[fits.status[0]]}"
-        )
+    if fits.status[0] > BOUNDARY:
+        cause = fits.failures[0].message if fits.failures else STATUS_NAMES[fits.status[0]]
+        raise InputError(f"the fit to {what}, which gives the true values, failed: {cause}")
     return fits.estimate[0]
 
 
-def exact_truth(population: Population, analysis: Analysis) -> Floats:
+def exact_truth(population: Population, analysis: Regression) -> Floats:
     """The population's coefficients, where they follow from its description."""
     if population.sources:
         source = population.sources[min(analysis.inputs, default=0)]

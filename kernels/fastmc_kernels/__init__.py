@@ -1,9 +1,21 @@
 """Compiled numerics for missing data, callable from Python and from your own `@njit` functions."""
 
-from fastmc_kernels.chained.plan import HECKMAN, LOGREG, NORM, PMM, POLYREG, REGRESSION, Plan, default_plan
-from fastmc_kernels.chained.sweeps import complete, impute, new_chain, start_chain, sweep
-from fastmc_kernels.families.binary import FIRTH, GAUSSIAN, LOGIT, PROBIT
-from fastmc_kernels.families.fitting import fit_regression
+from fastmc_kernels.chained.imputer import Imputer, Room, Shape
+from fastmc_kernels.chained.plan import Plan
+from fastmc_kernels.families import *  # the registry, and each family's number
+from fastmc_kernels.families.family import Family
+from fastmc_kernels.families.fitting import fit_model, fit_regression, log_densities
+from fastmc_kernels.families.single_index import single_index_family
+from fastmc_kernels.imputation import complete, default_plan, impute, new_chain, start_chain, sweep
+from fastmc_kernels.imputers import *  # the registry, and each imputer's number
+from fastmc_kernels.imputers.on_arrays import (
+    array_imputer,
+    imputed_values,
+    kept_values,
+    options_of,
+    training_data,
+)
+from fastmc_kernels.kinds import Kind
 from fastmc_kernels.numerics.pooling import rubin
 from fastmc_kernels.sampling.amputation import (
     LEFT,

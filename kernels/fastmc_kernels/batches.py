@@ -7,19 +7,20 @@ import math
 
 import numpy as np
 
-from fastmc_kernels.chained.chain import build_chain
+from fastmc_kernels.chained.building import build_chain
 from fastmc_kernels.chained.plan import Plan
+from fastmc_kernels.chained.survey import survey
 from fastmc_kernels.chained.sweeps import run_chains
 from fastmc_kernels.compiler.jit import Flags, Floats, Generator, Indices, Integers, kernel, routine
-from fastmc_kernels.compiler.lanes import WIDTH, load, maximum, minimum, store, zero_rows
-from fastmc_kernels.families.binary import GAUSSIAN, SCRATCH_ROWS
-from fastmc_kernels.families.fitting import fit_prepared, prepare_design
+from fastmc_kernels.compiler.lanes import zero_row, zero_rows
+from fastmc_kernels.families.family import Sample, fit_sample, prepare_design
+from fastmc_kernels.families.fitting import new_fit, start_afresh
 from fastmc_kernels.numerics.expressions import VARIABLE, Program, evaluate
 from fastmc_kernels.numerics.linalg import copy, dot, fill
-from fastmc_kernels.numerics.newton import new_workspace, to_original_units
+from fastmc_kernels.numerics.newton import add_covariance, to_original_units
 from fastmc_kernels.sampling.amputation import ampute_patterns
-from fastmc_kernels.selection.ibrahim_lipsitz import fit_ibrahim_lipsitz
-from fastmc_kernels.status import OK, SINGULAR
+from fastmc_kernels.selection.ibrahim_lipsitz import solve_ibrahim_lipsitz
+from fastmc_kernels.status import BOUNDARY, OK, SINGULAR
 
 
 @kernel
@@ -58,26 +59,45 @@ def ampute_batch(
 
 
 @kernel
-def impute_batch(
-    rng: Generator, values: Floats, observed: Flags, plan: Plan, iterations: int, cells: Floats, trace: Floats
-) -> tuple[Integers, int, Flags]:
-    """Fill cells (replications, m, room).
-
-    Returns each status; and, like `trace`, for the last replication the column at fault and `adjusted`.
-    """
-    status, column, adjusted = np.zeros(len(values), np.int64), -1, np.zeros((0, 0), np.bool_)
+def survey_batch(values: Floats, observed: Flags, levels: Integers, at_least: int) -> Integers:
+    """The `survey` of each replication's first columns, as many as `levels` has."""
+    sweeps, p = np.empty(len(values), np.int64), len(levels)
     for r in range(len(values)):
+        sweeps[r] = survey(values[r][:p], observed[r][:p], levels, at_least)
+    return sweeps
+
+
+@kernel
+def impute_batch(
+    rng: Generator,
+    values: Floats,
+    observed: Flags,
+    plan: Plan,
+    iterations: Integers,
+    out: Floats,
+    trace: Floats,
+) -> tuple[Integers, Integers, Flags]:
+    """Fill `out` (replications, m, room), with each replication's own number of sweeps.
+
+    Returns for each its status, the column at fault, and `Chain.adjusted`. `trace` is the last one's.
+    """
+    replications, p, _ = values.shape
+    status, culprit = np.zeros(replications, np.int64), np.zeros(replications, np.int64)
+    adjusted = np.zeros((replications, p, p), np.bool_)
+    for r in range(replications):
         chain = build_chain(values[r], observed[r], plan)
-        status[r], column = run_chains(rng, chain, iterations, cells[r], trace)
-        adjusted = chain.adjusted
-    return status, column, adjusted
+        status[r], culprit[r] = run_chains(rng, chain, iterations[r], out[r], trace)
+        for a in range(p):
+            for b in range(p):
+                adjusted[r, a, b] = chain.adjusted[a, b]
+    return status, culprit, adjusted
 
 
 @routine
 def _take_rows(
     values: Floats, observed: Flags, keep: Flags, out: Floats, holes: Indices, ends: Integers
 ) -> int:
-    """Copy the kept rows, and list where each column's cells go; returns the number of rows."""
+    """Copy the kept rows, and list where each column's imputations go; returns the number of rows."""
     size = hole = 0
     for j in range(len(values)):
         size = 0
@@ -89,67 +109,102 @@ def _take_rows(
     return size
 
 
+@routine
+def _reads_imputations(program: Program, ends: Integers) -> bool:
+    for step in range(len(program.operations)):
+        if program.operations[step] == VARIABLE:
+            j = int(program.operands[step])
+            if ends[j + 1] > ends[j]:
+                return True
+    return False
+
+
+@routine
+def _fill_holes(imputation: Floats, holes: Indices, ends: Integers, variables: Floats) -> None:
+    for j in range(len(variables)):
+        for hole in range(ends[j], ends[j + 1]):
+            variables[j, holes[hole]] = imputation[hole]
+
+
+@routine
+def _is_finite(outcome: Floats, ones: Floats, n: int) -> bool:
+    whole = 0.0
+    for j in range(len(outcome)):
+        whole += dot(outcome[j], ones, n)
+    return math.isfinite(whole)
+
+
 @kernel
 def analyse_batch(
     values: Floats,
     observed: Flags,
     keep: Flags,
-    cells: Floats,
+    imputations: Floats,
     x: Program,
     y: Program,
     family: int,
+    extra: int,
     status: Integers,
-) -> tuple[Floats, Floats]:
-    """Fit y on x in each completed data set; returns estimates and variances (m, replications, terms).
+) -> tuple[Floats, Floats, Floats]:
+    """Fit y on x in each completed data set.
 
-    Either the kept rows are complete in the model's variables and `cells` is (replications, 1, 0), or
-    all rows are kept and `cells` fills every hole. Only replications whose `status` is OK are fitted,
-    and the first failure replaces it.
+    Returns estimates and variances (m, replications, terms), and each replication's mean covariance matrix.
+    Either the kept rows are complete in the model's variables and `imputations` is (replications, 1, 0),
+    or all rows are kept and it fills every hole. A replication whose `status` is a failure is skipped;
+    the others get the worst status of their fits.
     """
-    (replications, p, n), m, k = values.shape, cells.shape[1], x.outputs
-    estimates, variances = np.full((m, replications, k), np.nan), np.full((m, replications, k), np.nan)
-    variables, design, outcome = zero_rows(p, n + 1), zero_rows(x.height, n), zero_rows(y.height + 1, n)
-    basis, work, ones = zero_rows(k, k), new_workspace(k, SCRATCH_ROWS, n), outcome[y.height]
+    (replications, p, n), m, k = values.shape, imputations.shape[1], x.outputs
+    terms = k + extra
+    estimates, variances = (
+        np.full((m, replications, terms), np.nan),
+        np.full((m, replications, terms), np.nan),
+    )
+    covariances = np.zeros((replications, terms, terms))
+    variables, x_stack, y_stack = zero_rows(p, n + 1), zero_rows(x.height, n), zero_rows(y.height, n)
+    design, outcome, ones = x_stack[:k], y_stack[: y.outputs], zero_row(n)
+    work, basis, root = new_fit(family, k, extra, n)
     holes, ends = np.empty(p * n + 1, np.uint32), np.zeros(p + 1, np.int64)
     for r in range(replications):
         size = _take_rows(values[r], observed[r], keep[r], variables, holes, ends)
         fill(ones, 0, size, 1.0)
         fill(ones, size, len(ones), 0.0)
-        fill(work.theta, 0, k, 0.0)
-        x_varies = False
-        for step in range(len(x.operations)):
-            j = int(x.operands[step]) if x.operations[step] == VARIABLE else -1
-            x_varies |= j >= 0 and ends[j + 1] > ends[j]
+        sample, x_varies = (
+            Sample(design, basis, outcome, ones, False, size, extra),
+            _reads_imputations(x, ends),
+        )
+        start_afresh(work, terms)  # each later fit starts from the one before
         for i in range(m):
-            if status[r] != OK:
+            if status[r] > BOUNDARY:
                 break
-            for j in range(p if cells.shape[2] else 0):
-                for hole in range(ends[j], ends[j + 1]):
-                    variables[j, holes[hole]] = cells[r, i, hole]
+            if imputations.shape[2]:
+                _fill_holes(imputations[r, i], holes, ends, variables)
+            own = OK
             if i == 0 or x_varies:
-                evaluate(x, variables, size, design)
-                status[r] = prepare_design(design[:k], size, basis)
-            evaluate(y, variables, size, outcome)
-            if status[r] == OK and not math.isfinite(dot(outcome[0], ones, size)):
-                status[r] = SINGULAR
-            if family != GAUSSIAN:  # a linear imputer can overshoot
-                for case in range(0, size, WIDTH):
-                    store(outcome, 0, case, minimum(maximum(load(outcome, 0, case), 0.0), 1.0))
-            if status[r] == OK:
-                status[r] = fit_prepared(family, design[:k], outcome[0], ones, size, work).status
-            if status[r] == OK:
-                to_original_units(work, k, basis, 0, estimates[i, r], variances[i, r])
-    return estimates, variances
+                evaluate(x, variables, size, x_stack)
+                own = prepare_design(design, size, basis)
+            evaluate(y, variables, size, y_stack)
+            if own == OK:
+                own = fit_sample(family, sample, work).status if _is_finite(outcome, ones, size) else SINGULAR
+            if own <= BOUNDARY:
+                to_original_units(work, terms, basis, 0, estimates[i, r], variances[i, r], root)
+                add_covariance(root, terms, 1.0 / m, covariances[r])
+            status[r] = max(status[r], own)
+    return estimates, variances, covariances
 
 
 @kernel
 def ibrahim_lipsitz_batch(
     x: Floats, z: Floats, y: Floats, observed: Flags, keep: Flags, firth: bool
-) -> tuple[Floats, Floats, Floats, Integers]:
-    """Estimates and standard errors of both models, log-likelihoods and statuses, from the kept rows."""
+) -> tuple[Floats, Floats, Floats, Floats, Integers]:
+    """Fits to the kept rows.
+
+    Returns the estimates and standard errors of both models, the covariance of the outcome's
+    coefficients, the log-likelihoods and the statuses.
+    """
     (replications, kx, n), kz = x.shape, z.shape[1]
     estimates, errors = np.empty((replications, kx + kz + 1)), np.empty((replications, kx + kz + 1))
     loglik, status = np.empty(replications), np.empty(replications, np.int64)
+    covariances = np.zeros((replications, kx, kx))
     own_x, own_z, own_y, seen = (
         np.empty((n + 1, kx)),
         np.empty((n + 1, kz)),
@@ -165,10 +220,12 @@ def ibrahim_lipsitz_batch(
                 own_z[size, j] = z[r, j, i]
             own_y[size], seen[size] = y[r, i], observed[r, i]
             size += keep[r, i]
-        fit = fit_ibrahim_lipsitz(own_x[:size], own_z[:size], own_y[:size], seen[:size], firth)
+        fit = solve_ibrahim_lipsitz(
+            own_x[:size], own_z[:size], own_y[:size], seen[:size], firth, covariances[r]
+        )
         copy(fit.estimate, estimates[r], kx)
         copy(fit.missingness, estimates[r][kx:], kz + 1)
         copy(fit.se, errors[r], kx)
         copy(fit.missingness_se, errors[r][kx:], kz + 1)
         loglik[r], status[r] = fit.loglik, fit.status
-    return estimates, errors, loglik, status
+    return estimates, errors, covariances, loglik, status

@@ -6,6 +6,16 @@ SEPARATED = 2
 NOT_CONVERGED = 3
 SINGULAR = 4
 TOO_FEW_ROWS = 5
-ERROR = 6  # a user's function raised; never returned by a kernel
+ERROR = 6  # a user's function raised
+NOT_ESTIMATED = 7  # a user's method left this term out
 
-STATUS_NAMES = ("ok", "boundary", "separated", "not-converged", "singular", "too-few-rows", "error")
+STATUS_NAMES = (
+    "ok",
+    "boundary",
+    "separated",
+    "not-converged",
+    "singular",
+    "too-few-rows",
+    "error",
+    "not-estimated",
+)

@@ -1,6 +1,6 @@
 from fastmc.engine.parts import Entry
 from fastmc.engine.planning import Job, probes, sized_tasks
-from fastmc.engine.replications import Task
+from fastmc.engine.tasks import Task
 
 
 def job(grain, replications, own_code=()):

@@ -5,9 +5,10 @@ import statsmodels.formula.api as smf
 
 import fastmc
 from fastmc import InputError
+from fastmc.analysis.regression import DEFAULT_FAMILY
 from fastmc.own_data.arguments import read_frame
-from fastmc.own_data.coding import as_batch
-from fastmc.own_data.model import Formula, Model
+from fastmc.own_data.formula import Formula
+from fastmc.own_data.replication import Replication
 
 rng = np.random.default_rng(1)
 DATA = pd.DataFrame(rng.normal(size=(300, 4)), columns=["y", "x", "z", "a b"]).assign(
@@ -50,8 +51,8 @@ def test_coefficients_match_statsmodels(formula):
 )
 def test_other_codings_span_the_same_model(formula):
     table, expected = read_frame(DATA), smf.ols(formula, DATA).fit()
-    model = Model(Formula(formula, table), "gaussian", table)
-    design = model.analysis.x(as_batch(table, model.columns).values)[0]
+    replication = Replication(table, Formula(formula, table), DEFAULT_FAMILY)
+    design = replication.analysis.x(replication.batch.values)[0]
     assert len(design) == len(expected.params)
     np.testing.assert_allclose(fastmc.fit(formula, DATA).table.estimate @ design, expected.fittedvalues)
 

@@ -31,12 +31,14 @@ def fit(data, family):
     return kernels.fit_regression(np.c_[np.ones(len(data)), data[:, :3]].copy(), data[:, 3].copy(), family)
 
 
+@np.errstate(invalid="ignore")
 def test_expressions():
-    values = np.random.default_rng(2).integers(1, 4, (3, 2, 21)) / 2
+    values = np.random.default_rng(2).choice([-1.5, -0.5, 0.5, 1, 2], (3, 2, 21))
     a, b = values[:, 0], values[:, 1]
+    assert (b < 0).any()
     binary = {op.ADD: a + b, op.SUBTRACT: a - b, op.MULTIPLY: a * b, op.DIVIDE: a / b, op.POWER: a**b}
     binary |= {op.EQUAL: a == b, op.GREATER: a > b, op.AT_LEAST: a >= b}
-    unary = {op.LOG: np.log(b), op.EXP: np.exp(b), op.SQRT: np.sqrt(b), op.ABS: b}
+    unary = {op.LOG: np.log(b), op.EXP: np.exp(b), op.SQRT: np.sqrt(b), op.ABS: np.where(b < 0, -b, b)}
     for operation, expected in (binary | unary).items():
         steps = [(op.VARIABLE, 0)] * (operation in binary) + [(op.VARIABLE, 1), (operation, 0)]
         assert_allclose(batches.evaluate_batch(program(steps, 1), values)[:, 0], 1.0 * expected, 1e-14)
@@ -46,11 +48,18 @@ def test_expressions():
 def test_imputed_and_listwise_analyses(family):
     (values, observed), plan = block(), kernels.default_plan(np.array([0, 0, 0, 2]))
     cells, trace, keep = np.zeros((4, 3, 202)), np.zeros((3, 2, 0, 2)), observed.all(axis=1)
-    status = batches.impute_batch(np.random.default_rng(3), values, observed, plan, 2, cells, trace)[0]
-    imputed = np.array(batches.analyse_batch(values, observed, keep | True, cells, X, Y, family, status))
-    listwise = np.array(
-        batches.analyse_batch(values, observed, keep, np.zeros((4, 1, 0)), X, Y, family, status)
-    )
+    status = batches.impute_batch(
+        np.random.default_rng(3), values, observed, plan, np.full(4, 2), cells, trace
+    )[0]
+
+    def analyse(rows, imputations):
+        *fits, covariance = batches.analyse_batch(
+            values, observed, rows, imputations, X, Y, family, 0, status
+        )
+        assert_allclose(covariance.diagonal(axis1=1, axis2=2), fits[1].mean(axis=0))
+        return np.array(fits)
+
+    imputed, listwise = analyse(keep | True, cells), analyse(keep, np.zeros((4, 1, 0)))
     assert_array_equal(status, kernels.OK)
     rng = np.random.default_rng(3)
     for r in range(4):
@@ -66,7 +75,7 @@ def test_imputed_and_listwise_analyses(family):
 def test_ibrahim_lipsitz_uses_the_kept_rows():
     values, observed = block()
     x, y, seen, keep = batches.evaluate_batch(X, values), values[:, 3], observed[:, 3], observed[:, 0]
-    estimates, errors, _, _ = batches.ibrahim_lipsitz_batch(x, x, y.copy(), seen.copy(), keep.copy(), True)
+    estimates, errors, *_ = batches.ibrahim_lipsitz_batch(x, x, y.copy(), seen.copy(), keep.copy(), True)
     for r, rows in enumerate(keep):
         design = x[r].T[rows].copy()
         expected = kernels.fit_ibrahim_lipsitz(design, design, y[r, rows], seen[r, rows], True)

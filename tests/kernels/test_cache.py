@@ -11,16 +11,19 @@ import pytest
 import fastmc_kernels
 
 CALLEE = "from fastmc_kernels.compiler.jit import routine\n@routine\ndef callee(x): return x + {}\n"
-CALLER = "from .jit import kernel\nfrom .callee import callee\n@kernel\ndef caller(x): return 2 * callee(x)\n"
+CALLER = """
+from .compiler.jit import kernel
+from .callee import callee
+@kernel
+def caller(x): return 2 * callee(x)
+"""
 SCRIPT = "from fastmc_kernels import caller; print(caller(1), 'hit' if caller.stats.cache_hits else 'miss')"
 
 
 @pytest.fixture
 def package(tmp_path):
     package = tmp_path / "fastmc_kernels"
-    package.mkdir()
-    for name in ("jit.py", "cache.py", "linking.py"):
-        shutil.copy(Path(fastmc_kernels.__file__).with_name(name), package)
+    shutil.copytree(Path(fastmc_kernels.__file__).with_name("compiler"), package / "compiler")
     (package / "callee.py").write_text(CALLEE.format(1))
     (package / "__init__.py").write_text(CALLER)
     return package

@@ -5,10 +5,11 @@ import pytest
 from numba import njit
 from numpy.testing import assert_allclose
 
-from fastmc_kernels import FIRTH, LOGIT, PROBIT
 from fastmc_kernels.compiler.lanes import WIDTH
-from fastmc_kernels.families.binary import binary_likelihood
-from fastmc_kernels.imputers.categorical import multinomial_likelihood
+from fastmc_kernels.families.firth import firth_likelihood
+from fastmc_kernels.families.logit import logit_likelihood
+from fastmc_kernels.families.probit import probit_likelihood
+from fastmc_kernels.imputers.polyreg import multinomial_likelihood
 from fastmc_kernels.numerics.bivariate import RULE_SHAPE
 from fastmc_kernels.numerics.newton import Workspace
 from fastmc_kernels.selection.em import expand, observed_likelihood
@@ -19,9 +20,15 @@ from tests.reference import heckman, ibrahim_lipsitz, regression
 from tests.reference.derivatives import derivative
 
 
-@njit
-def call_binary(*arguments):
-    return binary_likelihood(*arguments)
+def calling(likelihood):
+    return njit(lambda *arguments: likelihood(*arguments))
+
+
+BINARY = {
+    "logit": calling(logit_likelihood),
+    "probit": calling(probit_likelihood),
+    "firth": calling(firth_likelihood),
+}
 
 
 @njit
@@ -59,17 +66,17 @@ def check(call, arguments, definition, theta, hessian=True):
         assert_allclose(information, -np.triu(derivative(lambda at: evaluate(at)[1], theta)), 1e-7, 1e-7)
 
 
-@pytest.mark.parametrize(("model", "family"), [("logit", LOGIT), ("probit", PROBIT), ("firth", FIRTH)])
+@pytest.mark.parametrize("model", BINARY)
 @pytest.mark.parametrize(("n", "k"), [(13, 1), (61, 4), (603, 11)])
-def test_binary(model, family, n, k):
+def test_binary(model, n, k):
     rng = np.random.default_rng(1)
     x, (y, weight) = with_intercept(rng.normal(size=(n, k - 1))), rng.random((2, n))
     check(
-        call_binary,
-        (family, packed(x), packed(y), packed(weight), n),
+        BINARY[model],
+        (packed(x), packed(y), packed(weight), n),
         lambda b: regression.loglik(model, x, y, weight, b),
         rng.normal(size=k),
-        hessian=family != FIRTH,  # its curvature only steers the search
+        hessian=model != "firth",  # its curvature only steers the search
     )
 
 

@@ -7,12 +7,19 @@ import sys
 import numpy as np
 import pytest
 from numba import njit, prange, typeof
-from numba.core.caching import NullCache
 from numba.extending import is_jitted
 from numba.typed import List
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastmc_kernels as kernels
+from fastmc_kernels.compiler import jit
+from fastmc_kernels.compiler.internals import NullCache
+from fastmc_kernels.compiler.sockets import numba_type
+from fastmc_kernels.families import logit
+from fastmc_kernels.families.family import Sample
+from fastmc_kernels.numerics import linalg
+from fastmc_kernels.numerics.newton import Workspace
+from fastmc_kernels.selection import heckman, heckman_ml
 from tests.kernels.samples import selection_sample
 
 X, Z, Y, SEEN = selection_sample(np.random.default_rng(1), 120, 0.3, True)
@@ -45,6 +52,12 @@ def use_every_kernel(rng, x, z, y, seen, data, observed):
         kernels.start_chain(rng, chain),
         kernels.sweep(rng, chain),
         chain.cells,
+        kernels.training_data(chain, 2)[0],
+        kernels.imputed_values(chain, 2),
+        kernels.kept_values(chain, 2),
+        kernels.options_of(chain, 2),
+        kernels.fit_model(x, data[:, 2:], np.ones(len(y)), kernels.LOGIT, 0).covariance,
+        kernels.log_densities(x, data[:, 2:], ones, 1.0, kernels.PROBIT, 0),
         kernels.complete(data, observed, cells[0]),
         kernels.rubin(x, np.ones(x.shape), np.inf).df,
     )
@@ -148,14 +161,12 @@ def test_import_loads_no_heavy_package():
 
 
 def test_hot_loops_are_vector_code():
-    from fastmc_kernels import binary, heckman, jit, linalg
-
     packed = re.compile(r"\bv?(mul|fn?madd\d+)pd\b|\bfm(ul|la)(\.2d|\s+v\d+\.2d)")  # x86-64, then ARM
     # A routine becomes machine code only inside a kernel, so each is compiled as one, for its callers' types.
-    njit(kernels.fit_regression.py_func).get_call_template(tuple(map(typeof, (X, Y, 1))), {})
-    njit(kernels.fit_heckman.py_func).get_call_template(tuple(map(typeof, (X, Z, Y, SEEN, True))), {})
-    for loop in (linalg.predict, linalg.weighted_cross, binary._logit_terms, heckman._binary_terms):
+    logit.fit.get_call_template((numba_type(Sample), numba_type(Workspace)), {})
+    njit(heckman_ml.solve_heckman.py_func).get_call_template(tuple(map(typeof, (X, Z, Y, SEEN, True, X))), {})
+    for loop in (linalg.predict, linalg.weighted_cross, logit.logit_terms, heckman._binary_terms):
         alone = jit.kernel(loop.py_func)
-        alone._cache = NullCache()  # cached code has no assembly to show
+        alone.use_cache(NullCache())  # cached code has no assembly to show
         alone.compile(loop.signatures[0])
         assert len(packed.findall(alone.inspect_asm(alone.signatures[0]))) >= 4

@@ -23,6 +23,9 @@ class MemoryRun:
     def timings(self):
         return self.seconds
 
+    def notes(self):
+        return pd.DataFrame(columns=[*self.record["study"]["grid"], "method", "note", "replications"])
+
 
 def make_run(path, grid, methods, truths, replications=40, sample_truth=False, failing=0.05, seed=1):
     """Method number k has a bias that grows with k and with the cell's position; the first never fails."""

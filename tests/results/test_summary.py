@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 from fastmc import InputError, summarize
-from fastmc.results.measures.columns import MEASURES
+from fastmc.core.measure_names import MEASURES
 from tests.reference.measures import interval_measures, point_measures, precision_gain, se_measures
 from tests.results.synthetic import small_run
 

@@ -153,10 +153,10 @@ def test_a_term_that_is_not_finite_fails_its_rows_and_not_the_run():
     assert set(rows["status"]) == {"singular"}
 
 
-def test_halving_a_block_to_save_memory_changes_nothing(monkeypatch):
+def test_splitting_a_block_to_save_memory_changes_nothing(monkeypatch):
     study = one_cell(WAVES, Y_MISSING, methods={"mice": {"m": 3}})
     whole = fastmc.run(study, replications=50).estimates()
-    monkeypatch.setattr("fastmc.methods.imputation._MOST_CELLS", 500)
+    monkeypatch.setattr("fastmc.engine.replications._MOST_IMPUTED", 500)
     assert fastmc.run(study, replications=50).estimates().equals(whole)
 
 

@@ -1,143 +1,213 @@
-"""Running the chains of one table, side by side."""
+"""Chained equations with all their guards, for a study's replications and a user's table alike.
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from multiprocessing.pool import ThreadPool
+Each data set gets the model that suits it and a quick survey. Nearly always that finds nothing, and a whole
+run of replications goes to the kernels in one call. The others are searched for dependencies one by one.
+"""
+
+import functools
+import itertools
+from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
+from fastmc.analysis.fits import Details
+from fastmc.analysis.imputations import Imputations
 from fastmc.core.batch import Batch
-from fastmc.core.progress import showing_progress
-from fastmc.core.workers import worker_count
+from fastmc.core.functions import Failure
 from fastmc.errors import InputError
+from fastmc.methods.execution import Execution
+from fastmc.methods.method import Setting
+from fastmc.methods.mi.adjustments import adjustment_notes, collinearity_notes
+from fastmc.methods.mi.base import Drawer
+from fastmc.methods.mi.choices import Choices
 from fastmc.methods.mi.dependencies import DependentChains
-from fastmc.methods.mi.linear_search import EXACT, find_relations
-from fastmc.methods.mi.model import Draws, ImputationModel
-from fastmc.own_data.arguments import quoted
-from fastmc_kernels import OK, POLYREG, STATUS_NAMES, TOO_FEW_ROWS
-from fastmc_kernels.compiler.jit import Flags, Floats
+from fastmc.methods.mi.facts import FactFinder, Facts
+from fastmc.methods.mi.mixing import DEFAULT_ITERATIONS, drift_notes, sweeps_note
+from fastmc.methods.mi.model import ImputationModel
+from fastmc.methods.mi.running import Outcome, check_size, describe_chains, load_imputers, run_plan
+from fastmc.methods.selection import NO_EXCLUSION
+from fastmc_kernels import IMPUTERS, OK, SINGULAR, STATUS_NAMES, TOO_FEW_ROWS
+from fastmc_kernels.batches import survey_batch
+from fastmc_kernels.chained.survey import UNSURE
+from fastmc_kernels.compiler.jit import Floats, Generator, Integers
+from fastmc_kernels.status import ERROR
 
-MOST_COEFFICIENTS = 1000  # of one polyreg model, whose cost grows with their square
-_WORKING_BYTES = 600e6  # for all running chains, unless the user sets `workers`
-_BYTES_PER_CELL = 20
-_QUICK_CELLS = 1e6  # visits that take about as long as a blink
-
-
-class ImputationFailure(InputError):
-    def __init__(self, column: str, status: int) -> None:
-        advice = "it has too few observed values" if status == TOO_FEW_ROWS else "try another imputer"
-        super().__init__(f"cannot impute column {column!r} ({STATUS_NAMES[status]}): {advice}")
-        self.status = status
+_KEPT_MODELS = 32
+_NOT_FINITE = UNSURE - 1
 
 
-@dataclass(frozen=True)
-class Chains:
-    cells: Floats  # (m, missing values): column by column, in the order of the rows
-    trace: Floats  # (m, iterations, columns, 2); NaN for a column that no chain imputed
-    notes: list[str]
+@dataclass
+class ChainImputations(Imputations):
+    """With the model of the last replication and, if the execution keeps them, its traces."""
+
+    model: ImputationModel | None = None
+    iterations: int = 0
+    traces: dict[str, Floats] = field(default_factory=dict)  # of the columns that a chain imputed
+
+    def note(self, r: int, notes: Iterable[str]) -> None:
+        for note in notes:
+            self.notes.setdefault(r, []).append(note)
 
 
-def _check_size(model: ImputationModel, batch: Batch) -> int:
-    """Returns the number of columns in the design."""
-    widths = np.maximum(model.plan.levels - 1, 1)
-    for j in np.flatnonzero(model.plan.imputers == POLYREG):
-        coefficients = widths[j] * (1 + widths @ model.plan.predictors[j])
-        if coefficients > MOST_COEFFICIENTS and not batch.observed[0, j].all():
-            raise InputError(
-                f"imputing the {widths[j] + 1} levels of {batch.columns[j].name!r} takes {coefficients:,} "
-                f"coefficients and the limit is {MOST_COEFFICIENTS:,}; "
-                "merge levels, name fewer predictors for it, or carry it"
+def _runs(keys: Iterable[Hashable]) -> Iterator[tuple[slice, Any]]:
+    """The stretches of equal keys."""
+    start = 0
+    for key, members in itertools.groupby(keys):
+        stop = start + len(list(members))
+        yield slice(start, stop), key
+        start = stop
+
+
+class ChainedEquations:
+    """Without `iterations`, each data set gets as many sweeps as it needs."""
+
+    def __init__(self, setting: Setting, choices: Choices, m: int, iterations: int | None) -> None:
+        self._setting, self._choices, self.m, self._asked = setting, choices, m, iterations
+        self._at_least = iterations or DEFAULT_ITERATIONS
+        self._finder = FactFinder(setting, choices)
+        self._model_for = functools.lru_cache(_KEPT_MODELS)(self._build)
+        self._runs_user_code = not all(map(IMPUTERS.is_built_in, choices.imputers.values()))
+        self.model = self._model_for(self._finder.before_data())[0]
+        if not self._finder.must_choose(setting.rows):
+            has_holes = np.isin(self.model.used, list(self.model.incomplete))
+            check_size(self.model.plan, [column.name for column in self.model.columns], has_holes)
+
+    def drawer(self) -> Drawer:
+        notes = (NO_EXCLUSION,) if self.model.lacks_exclusion else ()
+        return Drawer(self.draw, self.m, notes, not self._runs_user_code, self._runs_user_code)
+
+    def _build(self, facts: Facts) -> tuple[ImputationModel, list[str]]:
+        """A model, and the notes of every data set that gets it."""
+        model, notes = ImputationModel(self._setting, self._choices, facts), []
+        if self._choices.baseline is None:
+            for analysis in self._setting.regressions:
+                notes += model.caveats(analysis, self._setting.columns)
+        offered = set(self._finder.candidates)
+        if self._choices.auxiliary is None and not offered <= set(facts.used):
+            notes.append(
+                f"only {len(offered & set(facts.used))} of the {len(offered)} other columns helped to "
+                "impute; the option auxiliary names them instead"
             )
-    return int(widths.sum())
+        return model, notes
 
+    def draw(self, execution: Execution, batch: Batch) -> ChainImputations:
+        result = ChainImputations(**vars(Imputations.empty(batch, self.m)))
+        for own, facts in _runs(self._finder.of(batch)):
+            try:
+                result.model, notes = self._model_for(facts)
+            except InputError as error:
+                self._refuse(result, own, error)
+                continue
+            if len(facts.used) < len(batch.columns):
+                if result.left is batch.observed:
+                    result.left = batch.observed.copy()
+                result.left[own, ~np.isin(range(len(batch.columns)), facts.used)] = True
+            if notes:
+                result.notes |= {r: list(notes) for r in range(own.start, own.stop)}
+            self._draw_with(execution, result.model, own, result)
+        return result
 
-def _adjustments(adjusted: Flags, model: ImputationModel, batch: Batch) -> Iterator[str]:
-    names = [column.name for column in batch.columns]
-    if ridged := [names[j] for j in np.flatnonzero(adjusted.diagonal())]:
-        yield f"the models of {quoted(ridged)} have more predictors than rows, so they took a ridge penalty"
-    np.fill_diagonal(adjusted, False)
-    is_complete = batch.observed[0].all(axis=1)
-    if not adjusted.any() and (model.plan.levels[: len(names)][~is_complete]).any():
-        complete = [j for j in np.flatnonzero(is_complete).tolist() if batch.columns[j].levels <= 2]
-        for members, _, _ in find_relations(batch.values[0], complete, complete[::-1], EXACT):
-            yield f"{quoted(names[j] for j in sorted(members))} are collinear, so they shared their effect"
-    for c in np.flatnonzero(adjusted.any(axis=0)):
-        name = (
-            repr(names[c])
-            if c < len(names)
-            else f"a term in {quoted(names[j] for j in model.inputs[c].inputs)}"
-        )
-        yield (
-            f"{name} is constant, duplicated or collinear where "
-            f"{quoted(names[j] for j in np.flatnonzero(adjusted[:, c]))} is observed, "
-            "so its redundant part was dropped as a predictor"
-        )
+    def _refuse(self, result: ChainImputations, own: slice, error: InputError) -> None:
+        """An option that these data contradict is an error on a table, and in a study a failed fit."""
+        result.status[own] = ERROR
+        result.failures |= dict.fromkeys(range(own.start, own.stop), Failure.of(error))
 
-
-def _each(work: Callable[[int], Draws], count: int, threads: int) -> Iterator[Draws]:
-    """In order. The caller only waits for its daemon threads, so Ctrl-C need not wait for a kernel."""
-    if not threads:
-        yield from map(work, range(count))
-        return
-    with ThreadPool(threads) as pool:
-        yield from pool.imap(work, range(count))
-
-
-def run_chains(
-    model: ImputationModel,
-    batch: Batch,
-    protected: set[int],
-    m: int,
-    iterations: int,
-    may_lengthen: bool,
-    seed: int,
-    workers: int | None,
-    progress: bool,
-) -> Chains:
-    """Each chain has a stream of its own, so the result depends on the seed alone."""
-    (p, n), threads = batch.values.shape[1:], worker_count(workers)
-    holes = n - np.count_nonzero(batch.observed[0], axis=1)
-    if not holes.any():
-        return Chains(np.empty((m, 0)), np.empty((m, iterations, p, 2)), [])
-    dependent = DependentChains(model, batch, protected)
-    notes = dependent.notes
-    if np.count_nonzero(holes) > 1 and (needed := dependent.needed_iterations()) > iterations:
-        outcome = "took" if may_lengthen else f"may be biased at {iterations} and need about"
-        notes.append(
-            f"closely related columns are missing together, so the chains {outcome} {needed} iterations"
-        )
-        iterations = needed if may_lengthen else iterations
-    trace = np.full((m, iterations, p, 2), np.nan)
-    size = n * _check_size(dependent.model, batch)
-    together = m if np.count_nonzero(holes) == 1 and not dependent.is_needed else 1  # one fit serves all
-    count, cells = m // together, np.empty((m, holes.sum()))
-    if workers is None:
-        threads = min(
-            threads, max(int(_WORKING_BYTES / (size * _BYTES_PER_CELL * (1 + dependent.is_needed))), 1)
-        )
-    threads = min(threads, count)
-    if (
-        size * iterations * (1 if threads == 1 else m) < _QUICK_CELLS
-        and dependent.model.plan.levels.max() < 10
-    ):
-        threads = 0
-    streams = [np.random.Generator(np.random.SFC64([i, seed])) for i in range(count)]
-
-    def work(i: int) -> Draws:
-        part = slice(i, i + together)
-        if dependent.is_needed:
-            draws = dependent.draw(streams[i], iterations, trace[part])
+    def _survey(self, model: ImputationModel, data: Batch) -> Integers:
+        """For each replication the sweeps that it needs, or UNSURE, or _NOT_FINITE."""
+        p = len(model.columns)
+        if self._choices.baseline is None:
+            needed = survey_batch(data.values, data.observed, model.plan.levels[:p], self._at_least)
         else:
-            draws = model.draw(streams[i], batch, together, iterations, trace[part])
-        if draws.status[0] != OK:
-            raise ImputationFailure(batch.columns[draws.culprit].name, draws.status[0])
-        cells[part] = draws.cells[0]
-        return Draws(cells[None, part], draws.status, draws.culprit, draws.adjusted)
+            needed = np.full(len(data), self._at_least)
+        if model.derived.expressions:
+            needed[~(np.abs(data.values[:, p:]) < 1e150).all(axis=(1, 2))] = _NOT_FINITE
+        return needed
 
-    adjusted = np.zeros(model.plan.predictors.shape, bool)
-    with showing_progress("Imputing", progress) as bar:
-        bar.expect(count)
-        for draws in _each(work, count, threads):
-            adjusted |= draws.adjusted
-            bar.advance(1)
-    return Chains(cells, trace, [*notes, *_adjustments(adjusted, model, batch)])
+    def _draw_with(
+        self, execution: Execution, model: ImputationModel, own: slice, result: ChainImputations
+    ) -> None:
+        data = model.encode(result.batch[own])
+        needed = self._survey(model, data)
+        # A replication that is not plain has a run to itself.
+        for run, _ in _runs(np.where(needed > 0, -1, np.arange(len(data))).tolist()):
+            first, verdict = own.start + run.start, needed[run.start]
+            if verdict == _NOT_FINITE:
+                result.status[first] = SINGULAR
+                result.note(first, ["a term of the model is not finite in some rows, as the log of 0 is not"])
+                continue
+            places = slice(first, own.start + run.stop)
+            try:
+                self._run(execution, model, data[run], needed[run], places, result)
+            except InputError as error:
+                self._refuse(result, places, error)
+
+    def _run(
+        self,
+        execution: Execution,
+        model: ImputationModel,
+        data: Batch,
+        needed: Integers,
+        own: slice,
+        result: ChainImputations,
+    ) -> None:
+        """Impute plain replications, or one that needs a search."""
+        plan, dependent, out = model.plan, None, result.values[own]
+        if needed[0] == UNSURE:
+            search = DependentChains(plan, data, model.protected)
+            needed = np.array([search.needed_iterations(self._at_least)])
+            result.note(own.start, search.notes)
+            if search.is_needed:
+                plan, dependent = search.plan, search
+        for r in np.flatnonzero(needed > self._at_least).tolist():
+            result.note(own.start + r, [sweeps_note(needed[r], self._asked)])
+        iterations = needed if self._asked is None else np.full(len(data), self._asked)
+
+        has_holes = np.logical_not(data.observed.all(axis=(0, 2)))
+        check_size(plan, [column.name for column in model.columns], has_holes)
+        load_imputers(plan, has_holes)
+        traced = len(model.columns) if execution.keeps_traces else 0
+        trace = np.full((self.m, iterations.max(), traced, 2), np.nan)
+
+        def work(rng: Generator, chains: slice) -> Outcome:
+            if dependent:
+                return dependent.draw(rng, iterations, out[0, chains], trace[chains])
+            return run_plan(rng, plan, data, iterations, out[:, chains], trace[chains])
+
+        share_a_fit = int(has_holes.sum()) <= 1 and not dependent
+        rows, copies = data.values.shape[2], 2 if dependent else 1
+        chains = describe_chains(plan, rows, self.m, trace.shape[1], share_a_fit, copies)
+        outcome = functools.reduce(Outcome.followed_by, execution.each_chain(work, chains))
+        self._conclude(model, data, outcome, own, result)
+        if execution.keeps_traces:
+            self._keep_traces(model, data, outcome, trace, result)
+
+    def _conclude(
+        self, model: ImputationModel, data: Batch, outcome: Outcome, own: slice, result: ChainImputations
+    ) -> None:
+        result.status[own] = outcome.status
+        for r in np.flatnonzero(outcome.adjusted.any(axis=(1, 2))).tolist():
+            result.note(own.start + r, adjustment_notes(outcome.adjusted[r], model))
+        for r in np.flatnonzero(outcome.status != OK).tolist():
+            status, name = outcome.status[r], model.columns[outcome.culprit[r]].name
+            if not 0 < status < ERROR:
+                raise InputError(f"the imputer of {name!r} returned {status}, which is not a status")
+            advice = "it has too few observed values" if status == TOO_FEW_ROWS else "try another imputer"
+            result.note(own.start + r, [f"cannot impute column {name!r} ({STATUS_NAMES[status]}): {advice}"])
+        if model.recodes:
+            for r in np.flatnonzero(outcome.status == OK).tolist():
+                model.decode(result.values[own.start + r], data.observed[r])
+
+    def _keep_traces(
+        self, model: ImputationModel, data: Batch, outcome: Outcome, trace: Floats, result: ChainImputations
+    ) -> None:
+        traces = {
+            column.name: trace[:, :, place]
+            for place, column in enumerate(model.columns)
+            if not np.isnan(trace[0, 0, place, 0])
+        }
+        result.iterations, result.traces = trace.shape[1], traces
+        if self._choices.baseline is None and outcome.status[0] == OK:
+            result.note(0, collinearity_notes(data, outcome.adjusted[0]))
+            result.details = lambda r: Details(drift_notes(traces))

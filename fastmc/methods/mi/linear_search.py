@@ -2,14 +2,11 @@
 
 import numpy as np
 
+from fastmc_kernels.chained.survey import RIDGE, SPARE_ROWS, correlation, screening, thinning
 from fastmc_kernels.compiler.jit import Floats, Integers
 
-# The share of a column's variance that the others leave unexplained.
-EXACT, NEAR = 1e-11, 0.02
-_SUSPECT = 0.25  # the same by pairwise correlations, which are noisy
-_RIDGE = 1e-13
-_SPARE_ROWS = 10
-_SAMPLE = 2000
+EXACT = 1e-11  # the share of a column's variance that the others may leave unexplained
+_MOST_ROWS = 20_000  # in which a target is tested
 
 Relation = tuple[list[int], Floats, float]  # columns, and weights whose sum over them is the constant
 
@@ -18,26 +15,14 @@ def _complete(values: Floats) -> Floats:
     return values[:, ~np.isnan(values.sum(axis=0))]
 
 
-def _correlation(values: Floats) -> Floats:
-    """Pairwise, where there are NaNs. A constant column is uncorrelated with the rest."""
-    seen = ~np.isnan(values)
-    if seen.all():
-        centred, pairs = values - values.mean(axis=1, keepdims=True), 1.0
-    else:
-        means = np.nansum(values, axis=1) / np.maximum(seen.sum(axis=1), 1)
-        centred, flags = np.where(seen, values - means[:, None], 0.0), seen.astype(np.float32)
-        pairs = np.maximum(flags @ flags.T, 1.0)
-    covariance = centred @ centred.T / pairs
-    sd = np.sqrt(covariance.diagonal()) + 1e-150
-    correlation = covariance / sd / sd[:, None]
-    np.fill_diagonal(correlation, 1.0)
-    return correlation
-
-
-def precision_of(values: Floats, floor: float = _RIDGE) -> Floats:
-    """The inverse correlation matrix: 1 / its diagonal is each column's unexplained share."""
-    roots, vectors = np.linalg.eigh(_correlation(values))
+def _inverse(matrix: Floats, floor: float) -> Floats:
+    roots, vectors = np.linalg.eigh(matrix)
     return vectors / np.maximum(roots, floor) @ vectors.T
+
+
+def precision_of(values: Floats, floor: float = RIDGE) -> Floats:
+    """The inverse correlation matrix: 1 / its diagonal is each column's unexplained share."""
+    return _inverse(correlation(np.ascontiguousarray(values)), floor)
 
 
 def _needed(values: Floats, tolerance: float) -> list[int]:
@@ -73,25 +58,22 @@ def _confirm(values: Floats, members: list[int], tolerance: float) -> Relation |
 
 def thinned(values: np.ndarray, pool: Integers | list[int]) -> np.ndarray:
     """These columns, in evenly spaced rows."""
-    step = -(-values.shape[1] // _SAMPLE) | 1  # odd, so that alternating groups are both seen
-    return values[:, ::step][pool]
+    return values[:, :: thinning(values.shape[1])][pool]
 
 
 def _screen(sample: Floats) -> tuple[Floats, float]:
     """A precision matrix, and the unexplained share below which it makes a column suspect."""
-    complete = _complete(sample)
-    if complete.shape[1] >= 2 * len(sample) + _SPARE_ROWS:
-        return precision_of(complete), 2 * NEAR
-    return precision_of(sample, floor=0.01), _SUSPECT
+    matrix, floor, suspect = screening(np.ascontiguousarray(sample))
+    return _inverse(matrix, floor), suspect
 
 
 def _leading_complete(values: Floats, ranked: Integers) -> Floats:
     """As many of the first columns as leave enough complete rows, in those rows."""
     rows = np.flatnonzero(~np.isnan(values[ranked[0]]))
-    rows, size = rows[:: -(-len(rows) // (10 * _SAMPLE)) | 1], 0
+    rows, size = rows[:: -(-len(rows) // _MOST_ROWS) | 1], 0
     for column in ranked:
         fewer = rows[~np.isnan(values[column, rows])]
-        if len(fewer) < 1.5 * size + _SPARE_ROWS:
+        if len(fewer) < 1.5 * size + SPARE_ROWS:
             break
         rows, size = fewer, size + 1
     return values[np.ix_(ranked[:size], rows)]
@@ -105,7 +87,7 @@ def find_relations(
     A wide table has no complete rows, so each target is tested with its likeliest partners alone.
     """
     relations: list[Relation] = []
-    if len(candidates) < 2 or values.shape[1] < _SPARE_ROWS + 2:
+    if len(candidates) < 2 or values.shape[1] < SPARE_ROWS + 2:
         return relations
     pool = np.array(candidates)
     precision, suspect = _screen(thinned(values, pool))

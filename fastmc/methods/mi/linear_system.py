@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fastmc.core.batch import Column
+from fastmc.core.columns import Column
 from fastmc.methods.mi.linear_search import Relation, precision_of
 from fastmc_kernels.compiler.jit import Flags, Floats, Generator
 
@@ -42,16 +42,16 @@ class LinearSystem:
         return np.nan_to_num((values[self.members].T - self._centre) / self._sd)
 
     def _store(self, z: Floats, chosen: Flags, values: Floats) -> None:
-        """Write back the chosen cells, without the rounding error that would make 7 into 6.9999999."""
+        """Write back the chosen values, without the rounding error that would make 7 into 6.9999999."""
         for i, j in enumerate(self.members):
-            cells = z[chosen[:, i], i] * self._sd[i] + self._centre[i]
-            nearest = self._seen[np.searchsorted((self._seen[1:] + self._seen[:-1]) / 2, cells)]
-            for tidy in (nearest, np.rint(cells)):
-                cells = np.where(np.abs(cells - tidy) < _ROUNDING * self._sd[i], tidy, cells)
-            values[j, chosen[:, i]] = np.rint(cells).clip(0, 1) if self._columns[j].levels else cells
+            drawn = z[chosen[:, i], i] * self._sd[i] + self._centre[i]
+            nearest = self._seen[np.searchsorted((self._seen[1:] + self._seen[:-1]) / 2, drawn)]
+            for tidy in (nearest, np.rint(drawn)):
+                drawn = np.where(np.abs(drawn - tidy) < _ROUNDING * self._sd[i], tidy, drawn)
+            values[j, chosen[:, i]] = np.rint(drawn).clip(0, 1) if self._columns[j].levels else drawn
 
     def _settle(self, z: Floats, free: Flags, precision: Floats) -> Flags:
-        """Move the free cells until the relations hold; returns those that had no choice."""
+        """Move the free values until the relations hold; returns those that had no choice."""
         pinned, active = np.zeros(free.shape, bool), np.flatnonzero(free.any(axis=1))
         for start in range(0, len(active), _ROWS_AT_A_TIME):
             rows = active[start : start + _ROWS_AT_A_TIME]
@@ -77,7 +77,7 @@ class LinearSystem:
             np.flatnonzero(holes).tolist(),
             key=lambda i: (self.members[i] in protected, -holes[i], self._is_whole[i], -size[i], -i),
         ):
-            heights = [abs(row[i]) * (r not in pivots) for r, row in enumerate(rows)]
+            heights = [0.0 if r in pivots else abs(row[i]) for r, row in enumerate(rows)]
             if max(heights) > _ROUNDING:
                 r = int(np.argmax(heights))
                 pivots[r], pivot = i, rows[r] / rows[r, i]
@@ -102,9 +102,8 @@ class LinearSystem:
             for i in np.flatnonzero(self._is_whole & ~is_derived):
                 rows = free[:, i] & (free.sum(axis=1) > 1)  # a row's last free member takes what is left
                 whole = np.floor(z[rows, i] * self._sd[i] + self._centre[i] + rng.random(rows.sum()))
-                z[rows, i] = (whole.clip(self._range[0][i], self._range[1][i]) - self._centre[i]) / self._sd[
-                    i
-                ]
+                whole = whole.clip(self._range[0][i], self._range[1][i])
+                z[rows, i] = (whole - self._centre[i]) / self._sd[i]
                 free[rows, i] = False
                 self._settle(z, free & rows[:, None], precision)
             self._settle(z, holes & is_derived, identity)

@@ -1,175 +1,177 @@
-"""Chained equations: from named options to the kernels' plan, and from a plan to imputed cells."""
+"""An imputation model: an imputer and predictors for each column, as a plan for the kernels."""
 
-import copy
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from fastmc.core.batch import Batch, Column, locate
-from fastmc.errors import InputError, unknown
-from fastmc.formulas.expressions import Design, Expression, read_expression, variable
+from fastmc.analysis.regression import Regression
+from fastmc.core.batch import Batch
+from fastmc.core.columns import Column
+from fastmc.core.text import quoted
+from fastmc.errors import InputError
+from fastmc.formulas.expressions import Design, Expression, variable
 from fastmc.methods.method import Setting
-from fastmc_kernels import HECKMAN, LOGREG, NORM, PMM, POLYREG, REGRESSION, Plan
-from fastmc_kernels.batches import impute_batch
-from fastmc_kernels.compiler.jit import Flags, Floats, Generator, Integers
-
-IMPUTERS = {"pmm": PMM, "norm": NORM, "logreg": LOGREG, "polyreg": POLYREG, "heckman": HECKMAN}
-DETERMINISTIC = "regression"  # for the baselines only: pooling it would understate every variance
-
-
-def default_imputer(column: Column) -> str:
-    return {0: "pmm", 2: "logreg"}.get(column.levels, "polyreg")
-
-
-def _check_imputer(imputer: str, column: Column, delta: float) -> None:
-    if column.levels > 2:
-        suitable = ["polyreg"]
-    elif column.levels == 2:
-        suitable = ["logreg", "pmm", "polyreg", "heckman", DETERMINISTIC] + ["norm"] * (not column.coded)
-    else:
-        suitable = ["pmm", "norm", "heckman", DETERMINISTIC]
-    if imputer not in suitable:
-        kind = {0: "numeric", 2: "binary"}.get(column.levels, "categorical")
-        choices = ", ".join(name for name in suitable if name in IMPUTERS)
-        raise InputError(f"{imputer} cannot impute the {kind} column {column.name!r}; choose from: {choices}")
-    if delta and column.levels > 2:
-        raise InputError(f"delta cannot shift {column.name!r}, which has more than two categories")
-
-
-def check_imputer_names(imputers: Mapping[str, str]) -> None:
-    for imputer in imputers.values():
-        if imputer not in IMPUTERS:
-            raise unknown("imputer", imputer, IMPUTERS)
-
-
-def read_inputs(texts: Iterable[str], columns: tuple[Column, ...]) -> list[Expression]:
-    """Predictors, each a column of any kind or an expression such as `x1:x2`."""
-    names = {column.name: j for j, column in enumerate(columns)}
-    return [variable(names[text]) if text in names else read_expression(text, columns) for text in texts]
-
-
-def as_inputs(expressions: Iterable[Expression], setting: Setting) -> list[Expression]:
-    """What an imputation model can take of an analysis's terms.
-
-    A term of complete columns is taken as it is. One with an incomplete column changes from sweep
-    to sweep, so its columns stand in for it; so does a categorical column for its dummies.
-    """
-    taken: list[Expression] = []
-    for expression in expressions:
-        is_dummy = len(expression.inputs) == 1 and setting.columns[min(expression.inputs)].levels > 0
-        if is_dummy or expression.inputs & setting.incomplete:
-            taken += [variable(j) for j in sorted(expression.inputs)]
-        elif expression.inputs:
-            taken.append(expression)
-    return list(dict.fromkeys(taken))
-
-
-def _union(sets: list[frozenset[int]], chosen: Flags) -> set[int]:
-    return {member for j in np.flatnonzero(chosen) for member in sets[j]}
-
-
-@dataclass(frozen=True)
-class Draws:
-    """`culprit` and `adjusted` are those of the last replication; see the kernels' `Imputations`."""
-
-    cells: Floats  # (replications, m, room)
-    status: Integers
-    culprit: int
-    adjusted: Flags
+from fastmc.methods.mi.choices import Choices, Terms
+from fastmc.methods.mi.coding import code_column
+from fastmc.methods.mi.facts import Facts, positions
+from fastmc_kernels import IMPUTERS, Kind, Plan
+from fastmc_kernels.chained.imputer import MOST_OPTIONS
+from fastmc_kernels.compiler.jit import Flags, Floats
+from fastmc_kernels.imputers import DEFAULTS
 
 
 class ImputationModel:
-    """An imputer and predictors for each column, all keyed by position.
+    """By default a column is predicted from all others, and from the analyses' further terms.
 
-    By default a column is predicted from all others, and from the analyses' further terms.
+    The chain's columns are `inputs`: first the data's columns in `used`, then the `derived` terms. `columns`,
+    `imputers` and the plan go by these places; all else goes by the data's positions.
     """
 
-    def __init__(
-        self,
-        setting: Setting,
-        imputers: Mapping[int, str],
-        predictors: Mapping[int, Collection[Expression]],
-        selection: Mapping[int, Collection[Expression]],
-        delta: Mapping[int, float],
-        donors: int,
-    ) -> None:
-        columns, p = setting.columns, len(setting.columns)
-        plain = [variable(j) for j in range(p)]
-        terms = as_inputs((term for a in setting.analyses for term in a.x.expressions), setting)
-        named = [e for chosen in (*predictors.values(), *selection.values()) for e in chosen]
-        inputs = list(dict.fromkeys([*plain, *terms, *named]))
-        for expression in inputs[p:]:
-            for j in expression.inputs & setting.incomplete:
-                raise InputError(
-                    f"a predictor that is an expression needs complete columns, and {columns[j].name} is not"
-                )
-        self.inputs, self.derived = inputs, Design(inputs[p:])
-        self.imputers = [imputers.get(j, default_imputer(column)) for j, column in enumerate(columns)]
-        for j, column in enumerate(columns):
-            _check_imputer(self.imputers[j], column, delta.get(j, 0.0))
+    def __init__(self, setting: Setting, choices: Choices, facts: Facts) -> None:
+        self._setting, self.used, self.incomplete = setting, facts.used, facts.incomplete
+        self._codings = {}
+        for j in self.used:
+            column = setting.columns[j]
+            stored = tuple(value for i, value in enumerate(column.stored) if (j, i) not in facts.unseen)
+            self._codings[j] = code_column(j, column, stored, choices, j in self.incomplete)
+        self.columns = tuple(coding.column for coding in self._codings.values())
+        self.imputers = [coding.imputer for coding in self._codings.values()]
+        self.protected = {
+            place for place, j in enumerate(self.used) if j in choices.imputers or j in choices.delta
+        }
+        self._check_factors()
 
-        def matrix(chosen: Mapping[int, Collection[Expression]]) -> Flags:
-            flags = np.zeros((len(inputs), len(inputs)), bool)
-            flags[:p, : len({*plain, *terms})] = True
-            for j, expressions in chosen.items():
-                flags[j] = False
-                flags[j, [position[expression] for expression in expressions]] = True
-            np.fill_diagonal(flags, False)
-            return flags
+        equations = {j: self._as_inputs(terms) for j, terms in choices.outcome_terms.items()}
+        predictors = {**equations, **choices.predictors}
+        selection = {j: self._as_inputs(terms) for j, terms in choices.selection.items()}
+        further = self._as_inputs(term for analysis in setting.regressions for term in analysis.x.expressions)
+        by_default = list(dict.fromkeys([*map(variable, self.used), *(further if choices.predicts else ())]))
+        named = [term for terms in (*predictors.values(), *selection.values()) for term in terms]
+        self.inputs = list(dict.fromkeys([*by_default, *named]))
+        self.places = {expression: place for place, expression in enumerate(self.inputs)}
+        self.derived = Design(self.inputs[len(self.used) :])
+        if unusable := sorted(self.derived.inputs & self.incomplete):
+            raise InputError(
+                "a predictor that is an expression needs complete columns, "
+                f"and {setting.columns[unusable[0]].name} is not"
+            )
 
-        position, extra = {expression: j for j, expression in enumerate(inputs)}, len(inputs) - p
+        extra = len(self.derived.expressions)
+        options = [imputer.option_values() for imputer in self.imputers] + [[0.0] * MOST_OPTIONS] * extra
         self.plan = Plan(
-            np.array([IMPUTERS.get(name, REGRESSION) for name in self.imputers] + [PMM] * extra, np.int64),
-            np.array([column.levels for column in columns] + [0] * extra, np.int64),
-            matrix(predictors),
-            matrix(selection),
-            np.array([delta.get(j, 0.0) for j in range(len(inputs))], np.float64),
-            donors,
-        )
-        plan, sources = self.plan, [expression.inputs for expression in inputs]
-        self.lacks_exclusion = any(
-            _union(sources, plan.selection[j]) <= _union(sources, plan.predictors[j])
-            for j in setting.incomplete
-            if plan.imputers[j] == HECKMAN
+            np.array([*map(IMPUTERS.number, self.imputers)] + [DEFAULTS[Kind.CONTINUOUS]] * extra, np.int64),
+            np.array([column.levels for column in self.columns] + [0] * extra, np.int64),
+            self._matrix(predictors, len(by_default) if choices.predicts else 0),
+            self._matrix(selection, len(by_default)),
+            np.array([choices.delta.get(j, 0.0) for j in self.used] + [0.0] * extra, np.float64),
+            choices.donors,
+            np.array(options, np.float64),
         )
 
-    def without(self, stand_ins: Mapping[int, Collection[int]]) -> "ImputationModel":
-        """A copy in which these columns predict nothing; their stand-ins take their places."""
-        other = copy.copy(self)
-        other.plan = copy.deepcopy(self.plan)
-        for flags in (other.plan.predictors, other.plan.selection):
-            for j, members in stand_ins.items():
-                flags[:, list(members)] |= flags[:, [j]]
-            flags[:, list(stand_ins)] = False
-            np.fill_diagonal(flags, False)
-        return other
-
-    def draw(
-        self, rng: Generator, batch: Batch, m: int, iterations: int, trace: Floats | None = None
-    ) -> Draws:
-        """m imputations of each replication.
-
-        `trace` (m, iterations, columns, 2) takes the mean and SD of the cells after each sweep.
-        """
-        values, observed = batch.values, batch.observed
-        if self.derived.expressions:
-            derived = self.derived(values)
-            if not np.isfinite(derived).all():
+    def _check_factors(self) -> None:
+        for j in {j for analysis in self._setting.regressions for j in analysis.factors} & self.incomplete:
+            column, coding = self._setting.columns[j], self._codings[j]
+            if len(column.labels) > 2 and coding.column.kind in coding.imputer.new_values:
                 raise InputError(
-                    "a term of the model is not finite in some rows, such as the log of a value below 0"
+                    f"{column.name!r} is a factor here, but {coding.imputer.name} imputes other values too"
                 )
+
+    def _as_inputs(self, terms: Iterable[Expression]) -> list[Expression]:
+        """What an imputation model can take of an analysis's terms.
+
+        A term of complete columns is taken as it is. One with an incomplete column changes from sweep
+        to sweep, so its columns stand in for it; so does a categorical column for its dummies.
+        """
+        taken: list[Expression] = []
+        for term in terms:
+            is_dummy = len(term.inputs) == 1 and self._codings[min(term.inputs)].column.levels > 0
+            if is_dummy or term.inputs & self.incomplete:
+                taken += [variable(j) for j in sorted(term.inputs)]
+            elif term.inputs:
+                taken.append(term)
+        return list(dict.fromkeys(taken))
+
+    def _matrix(self, chosen: Terms, by_default: int) -> Flags:
+        flags = np.zeros((len(self.inputs), len(self.inputs)), bool)
+        flags[: len(self.used), :by_default] = True
+        for place, j in enumerate(self.used):
+            if j in chosen:
+                flags[place] = False
+                flags[place, [self.places[term] for term in chosen[j]]] = True
+        np.fill_diagonal(flags, False)
+        return flags
+
+    @property
+    def lacks_exclusion(self) -> bool:
+        """Whether a selection equation has no column beyond its outcome's."""
+
+        def columns_of(chosen: Flags) -> set[int]:
+            return {j for place in np.flatnonzero(chosen) for j in self.inputs[place].inputs}
+
+        return any(
+            columns_of(self.plan.selection[place]) <= columns_of(self.plan.predictors[place])
+            for place, j in enumerate(self.used)
+            if self.imputers[place].selection and j in self.incomplete
+        )
+
+    def name_of(self, place: int) -> str:
+        """For a message."""
+        names = quoted(self._setting.columns[j].name for j in sorted(self.inputs[place].inputs))
+        return names if place < len(self.used) else f"a term in {names}"
+
+    def encode(self, batch: Batch) -> Batch:
+        """The data as the chain takes them. The derived terms follow the `columns`."""
+        values, observed = batch.values, batch.observed
+        recoded = [(place, own.stored) for place, own in enumerate(self._codings.values()) if own.stored]
+        if recoded or len(self.used) < len(batch.columns):
+            values, observed = values.take(self.used, axis=1), observed.take(self.used, axis=1)
+        for place, stored in recoded:
+            values[:, place] = positions(values[:, place], stored)
+        if self.derived.expressions:
+            derived = self.derived(batch.values)
             values = np.concatenate([values, derived], axis=1)
             observed = np.concatenate([observed, np.ones(derived.shape, bool)], axis=1)
-        cells = np.empty((len(batch), m, most_missing(batch)))
-        trace = np.empty((m, iterations, 0, 2)) if trace is None else trace
-        return Draws(cells, *impute_batch(rng, values, observed, self.plan, iterations, cells, trace))
+        return Batch(self.columns, values, observed)
 
+    def decode(self, imputed: Floats, observed: Flags) -> None:
+        """Give one replication's (m, room) imputations the data's own values. `observed` is the chain's."""
+        holes = np.count_nonzero(~observed, axis=1)
+        for coding, size, end in zip(self._codings.values(), holes, np.cumsum(holes), strict=False):
+            if coding.stored:
+                imputed[:, end - size : end] = coding.decode(imputed[:, end - size : end])
 
-def most_missing(batch: Batch) -> int:
-    return batch.observed[0].size - int(min(map(np.count_nonzero, batch.observed)))
+    @property
+    def recodes(self) -> bool:
+        return any(coding.stored for coding in self._codings.values())
 
+    def _unmodelled(self, analysis: Regression, columns: Sequence[Column]) -> Iterator[str]:
+        """The terms that some imputed column of the analysis knows nothing of."""
 
-def by_position(named: Mapping[str, object], columns: tuple[Column, ...]) -> dict[int, Any]:
-    return {locate(name, columns): value for name, value in named.items()}
+        def knows(j: int, term: Expression) -> bool:
+            if len(term.inputs) == 1:
+                (k,) = term.inputs
+                has_dummies = k in self._codings and self._codings[k].column.levels
+                if has_dummies or len(columns[k].labels) == 2:  # they span every function of it
+                    term = variable(k)
+            if j not in self._codings or j not in self.incomplete or term.column == j:
+                return True
+            return term in self.places and self.plan.predictors[self.places[variable(j)], self.places[term]]
+
+        for label, term in zip(analysis.terms, analysis.x.expressions, strict=False):
+            needs = [(j, term) for j in analysis.y.inputs | term.inputs]
+            needs += [(j, variable(outcome)) for j in term.inputs for outcome in analysis.y.inputs]
+            if term.inputs and not all(knows(*need) for need in needs):
+                yield label
+
+    def caveats(self, analysis: Regression, columns: Sequence[Column]) -> list[str]:
+        """Where the model falls short of an analysis, whose `columns` begin with the data's."""
+        notes = []
+        if unmodelled := list(self._unmodelled(analysis, columns)):
+            notes.append(
+                f"the imputation model lacks {quoted(unmodelled)}: such estimates are pulled toward zero"
+            )
+        if analysis.transforms_outcome and analysis.y.inputs & self.incomplete:
+            notes.append(
+                "the outcome was imputed before it was transformed; a column of its own fits it better"
+            )
+        return notes

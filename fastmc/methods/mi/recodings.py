@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fastmc.core.batch import Column
+from fastmc.core.columns import Column
 from fastmc_kernels.compiler.jit import Floats
 
 _GLANCE = 200  # rows that settle nearly every pair

@@ -7,8 +7,8 @@ import pandas as pd
 from scipy.linalg import lstsq
 from scipy.special import fdtrc
 
+from fastmc.core.measure_names import BENCHMARK
 from fastmc.errors import InputError
-from fastmc.results.measures.columns import BENCHMARK
 from fastmc.results.measures.slicing import Where, average, defined, factors_of, select, values_of, varying
 
 Effect = tuple[str, ...]
@@ -39,19 +39,23 @@ def anova(summary: pd.DataFrame, measure: str, where: Where = None, order: int |
     if order is None and model.error_df == 0:
         model = _Model(design[factors], response, 1)
     table, terms = model.table(), [str(term) for term in chosen["term"].unique()]
-    table.attrs["note"] = (
+    values = f"the mean of {measure} over {', '.join(terms)}" if terms[1:] else f"{measure} of {terms[0]}"
+    sentences = [
         f"Type II sums of squares on {len(kept):,} values, one per cell and method "
-        f"({', '.join(map(str, design['method'].unique()))}): "
-        + (f"the mean of {measure} over {', '.join(terms)}. " if terms[1:] else f"{measure} of {terms[0]}. ")
-        + f"{len(means) - len(kept):,} more lack it for some term and are left out. "
-        * (len(kept) < len(means))
-        + (
+        f"({', '.join(map(str, design['method'].unique()))}): {values}."
+    ]
+    if len(kept) < len(means):
+        sentences.append(f"{len(means) - len(kept):,} more lack it for some term and are left out.")
+    if model.testable:
+        sentences.append(
             f"The error term is the residual: {model.error_term} and Monte Carlo error. "
             "Methods share their data and cells differ in precision, so F and p are descriptive."
-            if model.testable
-            else "No residual variation is left as an error term, so there is no F, p or effect size."
         )
-    )
+    else:
+        sentences.append(
+            "No residual variation is left as an error term, so there is no F, p or effect size."
+        )
+    table.attrs["note"] = " ".join(sentences)
     return table
 
 
@@ -60,7 +64,8 @@ class _Model:
 
     def __init__(self, design: pd.DataFrame, response: np.ndarray, order: int) -> None:
         order = min(order, design.shape[1])
-        self.error_term = f"{order + 1}-way{' and higher' * (order + 1 < design.shape[1])} interactions"
+        higher = " and higher" if order + 1 < design.shape[1] else ""
+        self.error_term = f"{order + 1}-way{higher} interactions"
         dummies = {}
         for name in design:
             codes = pd.factorize(design[name], use_na_sentinel=False)[0]

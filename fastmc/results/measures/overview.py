@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from fastmc.results.measures.columns import FAILURE_COUNTS
+from fastmc.core.measure_names import FAILURE_COUNTS
 from fastmc.results.measures.slicing import cell_numbers, factors_of
 
 MARKS = {"†": "no more than an unbiased method shows by chance", "*": "leaves out cells without a value"}
@@ -41,10 +41,10 @@ def as_text(means: pd.DataFrame) -> pd.Series:
     """What `average` returns as text, with the MARKS that apply. Each term is rounded to its own scale."""
     scale = means[["mean_value", "mean_mcse"]].abs().max(axis=1)
     decimals = scale.where(scale > 0).groupby("term").transform(_decimals_for)
-    text = [
-        "†" * mean.is_noise + "*" * mean.is_partial + with_mcse(mean.mean_value, mean.mean_mcse, int(places))
-        for mean, places in zip(means.itertuples(), decimals, strict=True)
-    ]
+    text = []
+    for mean, places in zip(means.itertuples(), decimals, strict=True):
+        marks = ("†" if mean.is_noise else "") + ("*" if mean.is_partial else "")
+        text.append(marks + with_mcse(mean.mean_value, mean.mean_mcse, int(places)))
     return pd.Series(text, means.index)
 
 
@@ -57,11 +57,6 @@ def share_text(part: int, whole: int) -> str:
     if part in (0, whole):
         return "100%" if part else "0"
     return "<0.1%" if part < 0.001 * whole else ">99.9%" if part > 0.999 * whole else f"{part / whole:.1%}"
-
-
-def printable(text: str) -> str:
-    """Control characters in a name must not drive a terminal or break a table's row."""
-    return "".join(letter if letter.isprintable() else " " for letter in text)
 
 
 def first_terms(terms: Sequence[str], room: int) -> list[str]:
@@ -84,6 +79,14 @@ def failure_totals(counts: pd.DataFrame) -> str:
     return ", ".join(f"{total:,} {status}" for status, total in totals.items() if total)
 
 
+def _out_of(done: int, planned: int, noun: str, most: int | None = None) -> str:
+    """As in "3 of 5 cells", or with `most` "40 to 50 of 100 replications"."""
+    text = f"{done:,}" if most in (None, done) else f"{done:,} to {most:,}"
+    if done < planned:
+        text += f" of {planned:,}"
+    return f"{text} {noun}s" if planned > 1 else f"{text} {noun}"
+
+
 def extent(summary: pd.DataFrame, study: Mapping[str, Any]) -> tuple[str, bool]:
     """How many cells and replications there are, and whether that is all that the study asks for."""
     planned_cells = math.prod(map(len, study.get("grid", {}).values()))
@@ -92,9 +95,5 @@ def extent(summary: pd.DataFrame, study: Mapping[str, Any]) -> tuple[str, bool]:
     cell = cell_numbers(summary)
     done = attempts(summary).groupby([cell, summary["method"]]).max().unstack(fill_value=0).to_numpy()
     fewest, most, planned = done.min(), done.max(), study["replications"]
-    cells = f"{len(done):,}" + f" of {planned_cells:,}" * (len(done) < planned_cells)
-    replications = (
-        f"{fewest:,} to " * bool(fewest < most) + f"{most:,}" + f" of {planned:,}" * bool(fewest < planned)
-    )
-    text = f"{cells} cell{'s' * (planned_cells > 1)} x {replications} replication{'s' * (planned > 1)}"
+    text = f"{_out_of(len(done), planned_cells, 'cell')} x {_out_of(fewest, planned, 'replication', most)}"
     return text, bool(len(done) >= planned_cells and fewest >= planned)

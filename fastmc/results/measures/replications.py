@@ -1,15 +1,17 @@
 """One cell's long table of estimates, checked and laid out as arrays of method x term x replication."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from fastmc.core.measure_names import NOT_ESTIMATED, STATUSES, USABLE_STATUSES
 from fastmc.errors import InputError, unknown
-from fastmc.results.measures.columns import STATUSES, USABLE_STATUSES
 
 KEYS = ("method", "term", "replication")
 NO_ROW = -1
+_WORDS = (*STATUSES, NOT_ESTIMATED)
 
 
 class Replications(NamedTuple):
@@ -24,9 +26,10 @@ class Replications(NamedTuple):
     upper: np.ndarray
     rejects: np.ndarray
     truth: np.ndarray
+    own: dict[str, np.ndarray]  # the user's own measures
 
 
-def arrange(rows: pd.DataFrame, level: float = 0.95) -> Replications:
+def arrange(rows: pd.DataFrame, level: float = 0.95, own_measures: Sequence[str] = ()) -> Replications:
     codes, labels = zip(*(_encode(rows, key) for key in KEYS), strict=True)
     shape = tuple(map(len, labels))
     position = np.ravel_multi_index(codes, shape)
@@ -45,7 +48,7 @@ def arrange(rows: pd.DataFrame, level: float = 0.95) -> Replications:
     truth[np.isinf(truth)] = np.nan
     finite = np.isfinite(estimate)
     if "status" in rows:
-        status = spread(_status_codes(rows), NO_ROW)
+        status = _without_terms_left_out(spread(_status_codes(rows), NO_ROW))
     else:
         status = spread(np.zeros(len(rows), int), NO_ROW)
         # A lost SE is the only sign of a failed fit here, unless the method never gives one.
@@ -63,7 +66,9 @@ def arrange(rows: pd.DataFrame, level: float = 0.95) -> Replications:
         # As in rsimsum, whose test is normal even where `df` sets the interval.
         rejects |= unlimited & (np.abs(estimate) > _critical_value(np.full(1, np.inf), level) * se)
     lower, upper, rejects = (np.where(lower <= upper, values, np.nan) for values in (lower, upper, rejects))
-    return Replications(list(labels[0]), list(labels[1]), status, estimate, se, lower, upper, rejects, truth)
+    own = {name: spread(numbers(rows, name)) for name in own_measures}
+    methods, terms = list(labels[0]), list(labels[1])
+    return Replications(methods, terms, status, estimate, se, lower, upper, rejects, truth, own)
 
 
 def numbers(rows: pd.DataFrame, column: str) -> np.ndarray:
@@ -86,9 +91,17 @@ def _encode(rows: pd.DataFrame, column: str) -> tuple[np.ndarray, Any]:
 def _status_codes(rows: pd.DataFrame) -> np.ndarray:
     codes, words = _encode(rows, "status")
     for word in words:
-        if word not in STATUSES:
-            raise unknown("status", word, STATUSES)
-    return np.array([STATUSES.index(word) for word in words])[codes]
+        if word not in _WORDS:
+            raise unknown("status", word, _WORDS)
+    return np.array([_WORDS.index(word) for word in words])[codes]
+
+
+def _without_terms_left_out(status: np.ndarray) -> np.ndarray:
+    """A term that a method never estimates gets no summary. One that it skips at times has failed there."""
+    is_left_out = status == _WORDS.index(NOT_ESTIMATED)
+    is_ever_usable = ((status != NO_ROW) & (status < len(USABLE_STATUSES))).any(-1, keepdims=True)
+    never = is_left_out.any(-1, keepdims=True) & ~is_ever_usable
+    return np.where(never, NO_ROW, np.where(is_left_out, STATUSES.index("not-finite"), status))
 
 
 def _critical_value(df: np.ndarray, level: float) -> np.ndarray:
@@ -114,8 +127,8 @@ def _repeated(rows: pd.DataFrame) -> InputError:
         "message",
     }
     differing = [str(name) for name in twins if name not in outputs and twins[name].astype(str).nunique() > 1]
+    hint = f" (these rows differ in: {', '.join(differing)})" if differing else ""
     return InputError(
         f"{len(twins)} rows have {', '.join(f'{key} {first[key]}' for key in KEYS)} in one cell; "
-        "name every factor column in `by`"
-        + (f" (these rows differ in: {', '.join(differing)})" * bool(differing))
+        f"name every factor column in `by`{hint}"
     )

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fastmc.core.measure_names import ABSOLUTE_BIAS, describe, factor_column, own_measures
 from fastmc.errors import InputError, unknown
-from fastmc.results.measures.columns import ABSOLUTE_BIAS, describe, factor_column
 
 Where = Mapping[str, Any] | None
 Names = str | Sequence[str] | None
@@ -77,7 +77,7 @@ def select(summary: pd.DataFrame, where: Where) -> pd.DataFrame:
 
 def values_of(summary: pd.DataFrame, measure: str) -> tuple[pd.Series, pd.Series]:
     """A measure and its Monte Carlo SE."""
-    describe(measure)
+    describe(measure, own_measures(summary.columns))
     if measure == ABSOLUTE_BIAS:
         return summary["bias"].abs(), summary["bias_mcse"]
     return summary[measure], summary[f"{measure}_mcse"]

@@ -5,15 +5,15 @@ from collections.abc import Collection, Iterable, Sequence
 import numpy as np
 import pandas as pd
 
-from fastmc.errors import InputError, unknown
-from fastmc.results.measures.columns import (
+from fastmc.core.measure_names import (
     FAILURE_COUNTS,
     STATUSES,
     SUMMARY_COLUMNS,
     USABLE_STATUSES,
     factor_column,
 )
-from fastmc.results.measures.performance import performance
+from fastmc.errors import InputError, unknown
+from fastmc.results.measures.performance import moments, performance
 from fastmc.results.measures.replications import KEYS, NO_ROW, Replications, arrange, numbers
 
 REQUIRED = (*KEYS, "estimate", "se", "truth")
@@ -59,20 +59,22 @@ def summarize_cells(
     complete_only: bool,
     sample_terms: Collection[str] | None,
     level: float = 0.95,
+    own_measures: Sequence[str] = (),
 ) -> pd.DataFrame:
     """The summary of cells that arrive one at a time, so that memory does not grow with the grid."""
     levels, parts = [], []
     for rows in cells:
         levels.append([rows[factor].iloc[0] for factor in factors])
-        parts.append(_summarize_cell(arrange(rows, level), reference, complete_only, sample_terms))
+        parts.append(
+            _summarize_cell(arrange(rows, level, own_measures), reference, complete_only, sample_terms)
+        )
     factor_columns = [factor_column(factor) for factor in factors]
+    names = [*SUMMARY_COLUMNS, *(name for own in own_measures for name in (own, f"{own}_mcse", f"n_{own}"))]
     if not parts:
-        return pd.DataFrame(columns=[*factor_columns, *SUMMARY_COLUMNS])
+        return pd.DataFrame(columns=[*factor_columns, *names])
     cell_of_row = np.repeat(np.arange(len(parts)), [len(part["term"]) for part in parts])
     grid = pd.DataFrame(levels, columns=factor_columns).iloc[cell_of_row].reset_index(drop=True)
-    measures = pd.DataFrame(
-        {name: np.concatenate([part[name] for part in parts]) for name in SUMMARY_COLUMNS}
-    )
+    measures = pd.DataFrame({name: np.concatenate([part[name] for part in parts]) for name in names})
     return pd.concat([grid, measures.infer_objects()], axis=1)
 
 
@@ -88,6 +90,11 @@ def _summarize_cell(
     estimate, se, lower, upper, rejects = values
     baseline = estimate[cell.methods.index(reference)] if reference in cell.methods else np.full(1, np.nan)
     columns = performance(estimate, se, lower, upper, rejects, cell.truth, baseline)
+
+    for name, own in cell.own.items():
+        with np.errstate(all="ignore"):
+            mean = moments(np.where(used, own, np.nan) if complete_only else own)
+            columns |= {name: mean.mean, f"{name}_mcse": mean.mcse, f"n_{name}": mean.n}
 
     if sample_terms is None:
         highest, lowest = np.fmax.reduce(cell.truth, -1), np.fmin.reduce(cell.truth, -1)

@@ -11,8 +11,8 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogFormatter, NullFormatter
 
+from fastmc.core.measure_names import SIGNED, Z_95, describe, own_measures
 from fastmc.errors import InputError
-from fastmc.results.measures.columns import SIGNED, Z_95, describe
 from fastmc.results.measures.slicing import (
     Names,
     Where,
@@ -38,7 +38,7 @@ class Chart:
 
     def __init__(self, summary: pd.DataFrame, styles: Styles, measure: str, where: Where) -> None:
         self.measure, self.where = measure, where
-        self.label, self.ideal = describe(measure)
+        self.label, self.ideal = describe(measure, own_measures(summary.columns))
         self.rows = defined(select(summary, where), measure)
         self.styles = {name: style for name, style in styles.items() if (self.rows["method"] == name).any()}
         self.factors = varying(self.rows, factors_of(summary))
@@ -144,7 +144,9 @@ class Chart:
         if self.ideal:
             bar.ax.set_ylim(max(scale.vmin, 0), min(scale.vmax, 1))
         blank = means["mean_value"].count() < grid.size * panels.position.nunique()
-        caption = self._caption(means, bars=False) + " Grey: no value." * bool(blank)
+        caption = self._caption(means, bars=False)
+        if blank:
+            caption += " Grey: no value."
         return panels.finish(", ".join(across), ", ".join(down), caption)
 
     def against_time(self, timings: pd.DataFrame) -> Figure:
@@ -222,15 +224,21 @@ class Chart:
             for name in self.where or {}
             if (column := dimension(self.rows, name)) not in self.shown
         ]
-        sentences = [
-            f"{'; '.join(chosen)}." * bool(chosen),
-            f"Means over {', '.join(pooled)}{'; opposite signs cancel' * (self.measure in SIGNED)}."
-            * bool(pooled),
-            "Chance alone keeps an absolute bias above 0." * bool(pooled and means["is_noise"].any()),
-            "Some means leave out cells without a value." * bool(means["is_partial"].any()),
-            f"Bars: 95% Monte Carlo intervals{' (upper bounds)' * ('term' in pooled)}." * bars,
-        ]
-        return " ".join(filter(None, sentences))
+        sentences = []
+        if chosen:
+            sentences.append(f"{'; '.join(chosen)}.")
+        if pooled:
+            cancelling = "; opposite signs cancel" if self.measure in SIGNED else ""
+            sentences.append(f"Means over {', '.join(pooled)}{cancelling}.")
+        if pooled and means["is_noise"].any():
+            sentences.append("Chance alone keeps an absolute bias above 0.")
+        if means["is_partial"].any():
+            sentences.append("Some means leave out cells without a value.")
+        if bars:
+            sentences.append(
+                f"Bars: 95% Monte Carlo intervals{' (upper bounds)' if 'term' in pooled else ''}."
+            )
+        return " ".join(sentences)
 
 
 def _thinned(ticks: list[str]) -> tuple[range, list[str]]:

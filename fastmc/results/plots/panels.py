@@ -12,8 +12,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from fastmc.core.measure_names import BENCHMARK
 from fastmc.errors import InputError
-from fastmc.results.measures.columns import BENCHMARK
 from fastmc.results.measures.slicing import group_numbers
 
 Styles = dict[str, dict[str, Any]]

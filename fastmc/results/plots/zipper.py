@@ -7,8 +7,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from fastmc.core.measure_names import Z_95
 from fastmc.errors import InputError
-from fastmc.results.measures.columns import Z_95
 from fastmc.results.measures.overview import with_mcse
 from fastmc.results.measures.replications import Replications, arrange
 from fastmc.results.measures.slicing import factors_of, group_numbers, varying

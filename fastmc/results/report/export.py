@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from fastmc.core.atomic import replacing
+from fastmc.core.text import printable
 from fastmc.errors import InputError, unknown
 from fastmc.files.writing import write_csv
-from fastmc.results.measures.overview import printable
 from fastmc.results.report.tables import Table
 
 SUFFIXES = {"csv": ".csv", "markdown": ".md", "latex": ".tex"}

@@ -6,7 +6,7 @@ import json
 import warnings
 from collections import Counter
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jinja2
 import matplotlib
@@ -14,22 +14,20 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from fastmc.results.measures.columns import describe
+from fastmc.core.measure_names import describe
 from fastmc.results.measures.overview import extent, first_terms
 from fastmc.results.measures.slicing import cell_numbers, factors_of, varying
 from fastmc.results.plots.charts import MAX_LOLLIPOP_ROWS
 from fastmc.results.plots.panels import MAX_PANELS, method_styles
+from fastmc.results.plots.run import PlottedRun
 from fastmc.results.report.tables import main_measures, paper_tables
-
-if TYPE_CHECKING:
-    from fastmc.results.results import Results
 
 MAX_PLOTTED_TERMS = 4
 MAX_TABLE_ROWS = 6000
 MAX_MESSAGES = 10
 
 
-def render_report(results: "Results") -> str:
+def render_report(results: PlottedRun) -> str:
     summary, study = results.summary(), results.record["study"]
     terms = summary["term"].unique().tolist()
     plotted = first_terms(terms, min(MAX_PLOTTED_TERMS, MAX_PANELS // len(results.methods)))
@@ -51,6 +49,7 @@ def render_report(results: "Results") -> str:
         unplotted=[term for term in terms if term not in plotted],
         tables=paper_tables(results) if terms else {},
         plots=_plots(results, summary[summary["term"].isin(plotted)]) if plotted else {},
+        **_notes(results),
         max_rows=MAX_TABLE_ROWS,
         record_json=json.dumps(results.record, indent=2, ensure_ascii=False, default=str),
         **_from_rows(results),
@@ -68,7 +67,7 @@ def _setting(value: Any, nested: bool = False) -> str:
     return str(value)
 
 
-def _truth(results: "Results", rows: pd.DataFrame) -> str:
+def _truth(results: PlottedRun, rows: pd.DataFrame) -> str:
     low, high = (f"{value:.6g}" for value in (rows["truth"].min(), rows["truth"].max()))
     span = "unknown" if rows["truth"].isna().all() else low if low == high else f"{low} to {high}, by cell"
     if rows["term"].iloc[0] in results.record.get("sample_truth", ()):
@@ -76,7 +75,7 @@ def _truth(results: "Results", rows: pd.DataFrame) -> str:
     return span
 
 
-def _from_rows(results: "Results") -> dict[str, Any]:
+def _from_rows(results: PlottedRun) -> dict[str, Any]:
     """What the summary does not hold: the realised missing rates, and the messages of users' exceptions."""
     rates: list[float] = []
     messages: Counter[tuple[str, str]] = Counter()
@@ -92,7 +91,15 @@ def _from_rows(results: "Results") -> dict[str, Any]:
     }
 
 
-def _plots(results: "Results", summary: pd.DataFrame) -> dict[str, dict[str, str]]:
+def _notes(results: PlottedRun) -> dict[str, Any]:
+    # By position, since a factor may be called `note` too.
+    notes: Counter[tuple[str, str]] = Counter()
+    for *_, method, note, replications in results.notes().itertuples(index=False, name=None):
+        notes[method, note] += replications
+    return {"notes": notes.most_common(MAX_MESSAGES), "distinct_notes": len(notes)}
+
+
+def _plots(results: PlottedRun, summary: pd.DataFrame) -> dict[str, dict[str, str]]:
     """Images by section and title."""
     where = {"term": summary["term"].unique().tolist()}
     factors, measures = varying(summary, factors_of(summary)), main_measures(summary)

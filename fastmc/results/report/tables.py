@@ -1,13 +1,14 @@
 """The tables of the report and the exports, each as numbers and as text."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 
+from fastmc.core.measure_names import ABSOLUTE_BIAS, FAILURE_COUNTS, describe, own_measures
 from fastmc.errors import InputError
-from fastmc.results.measures.columns import ABSOLUTE_BIAS, FAILURE_COUNTS, describe
 from fastmc.results.measures.overview import as_text, attempts, explain_marks, fits, number, share_text
+from fastmc.results.measures.run import MeasuredRun
 from fastmc.results.measures.slicing import (
     average,
     cell_numbers,
@@ -17,9 +18,6 @@ from fastmc.results.measures.slicing import (
     values_of,
     varying,
 )
-
-if TYPE_CHECKING:
-    from fastmc.results.results import Results
 
 WORST_CELLS = 10
 HEADLINE = ("bias", ABSOLUTE_BIAS, "arb", "emp_se", "rel_error", "rmse", "coverage")
@@ -35,7 +33,7 @@ class Table(NamedTuple):
     labels: int
 
 
-def paper_tables(results: "Results") -> dict[str, Table]:
+def paper_tables(results: MeasuredRun) -> dict[str, Table]:
     """The keys become file names, so none holds a name from the study."""
     summary = select(results.summary(), None)
     factors = varying(summary, factors_of(summary))
@@ -71,12 +69,18 @@ def _measures(title: str, summary: pd.DataFrame, factors: list[str]) -> Table:
     summary, pooled = grouped_by(summary, by[:-1]), cells > 1 and not factors
     numbers = summary.groupby(by, sort=False, dropna=False)[["n_ok", "n_failed"]].sum()
     text = numbers.map("{:,}".format).set_axis(["Used", "Failed"], axis=1)
-    for measure in _with_values(summary, [name for name in HEADLINE if pooled or name != ABSOLUTE_BIAS]):
+    shown = [name for name in HEADLINE if pooled or name != ABSOLUTE_BIAS]
+    own = own_measures(summary.columns)
+    for measure in _with_values(summary, [*shown, *own]):
         means = average(summary, measure, by)
         numbers[[measure, f"{measure}_mcse"]] = means[["mean_value", "mean_mcse"]].to_numpy()
-        text[describe(measure).label] = as_text(means).to_numpy()
-    note = f"Unweighted means over {cells:,} cells (signed measures can cancel); counts are totals. " * pooled
-    return Table(title, note + _reading_note(text), _flat(numbers), _flat(text), len(by))
+        text[describe(measure, own).label] = as_text(means).to_numpy()
+    note = _reading_note(text)
+    if pooled:
+        note = (
+            f"Unweighted means over {cells:,} cells (signed measures can cancel); counts are totals. {note}"
+        )
+    return Table(title, note, _flat(numbers), _flat(text), len(by))
 
 
 def _reading_note(text: pd.DataFrame) -> str:
@@ -97,7 +101,9 @@ def _by_factor(summary: pd.DataFrame, measure: str, factors: list[str]) -> Table
     text = cells.unstack(fill_value="-").reindex(cells.index.droplevel("method").unique())
     text = text[list(cells.index.unique("method"))]
     numbers = means[["mean_value", "mean_mcse"]].set_axis([measure, f"{measure}_mcse"], axis=1)
-    note = "Unweighted means over the other factors. " * (len(factors) > 1) + _reading_note(text)
+    note = _reading_note(text)
+    if len(factors) > 1:
+        note = f"Unweighted means over the other factors. {note}"
     return Table(f"{describe(measure).label} by factor", note, _flat(numbers), _flat(text), 3)
 
 
@@ -128,10 +134,10 @@ def _worst_cells(summary: pd.DataFrame) -> Table:
     counts = counts[counts["n_failed"] > 0]
     worst = counts.iloc[(-counts["n_failed"] / counts["n_fits"]).argsort(kind="stable")[:WORST_CELLS]]
     note = f"The {len(worst)} highest of {len(counts):,} combinations of cell and method with a failure."
-    return _failure_table("Where fits fail most", note * (len(worst) < len(counts)), worst)
+    return _failure_table("Where fits fail most", note if len(worst) < len(counts) else "", worst)
 
 
-def _anova(results: "Results", measure: str) -> Table:
+def _anova(results: MeasuredRun, measure: str) -> Table:
     title = f"ANOVA: {describe(measure).label}"
     try:
         numbers = results.anova(measure)

@@ -1,14 +1,13 @@
 """A run's summary on one screen."""
 
-from typing import TYPE_CHECKING
-
 import pandas as pd
 from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from fastmc.results.measures.columns import ABSOLUTE_BIAS
+from fastmc.core.measure_names import ABSOLUTE_BIAS
+from fastmc.core.text import printable
 from fastmc.results.measures.overview import (
     as_text,
     attempts,
@@ -16,9 +15,9 @@ from fastmc.results.measures.overview import (
     failure_totals,
     first_terms,
     fits,
-    printable,
     share_text,
 )
+from fastmc.results.measures.run import MeasuredRun
 from fastmc.results.measures.slicing import (
     average,
     cell_numbers,
@@ -28,14 +27,11 @@ from fastmc.results.measures.slicing import (
     varying,
 )
 
-if TYPE_CHECKING:
-    from fastmc.results.results import Results
-
 MAX_ROWS = 18
 NARROWEST_LABEL = 10
 
 
-def print_summary(results: "Results", console: Console | None = None, stored: bool = True) -> None:
+def print_summary(results: MeasuredRun, console: Console | None = None, stored: bool = True) -> None:
     """Print each cell if all fit, and otherwise the means over cells of as many terms as fit.
 
     Terms are never averaged: they have different scales, and their Monte Carlo errors are correlated.
@@ -63,6 +59,9 @@ def print_summary(results: "Results", console: Console | None = None, stored: bo
         notes.append(f"Failed fits, left out: {failures}.")
     if boundary := counts["n_boundary"].sum():
         notes.append(f"Boundary fits, kept: {boundary:,}.")
+    if len(noted := results.notes()):
+        methods = ", ".join(noted["method"].unique())
+        notes.append(f"The report says what fastmc decided by itself in some replications of {methods}.")
     console.print(_table(labels, numbers, console.width), crop=False)
     console.print(Text(printable(" ".join(notes)), "dim"), end="\n" if notes else "")
     ending = (

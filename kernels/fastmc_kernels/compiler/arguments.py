@@ -9,8 +9,8 @@ from collections.abc import Callable
 from typing import Any
 
 from numba import types
-from numba.core.sigutils import normalize_signature
 
+from fastmc_kernels.compiler.internals import argument_types
 from fastmc_kernels.compiler.jit import Flags, Floats, Function, Generator, Integers, kernel
 
 _REAL = (types.Float, types.Integer, types.Boolean)
@@ -52,9 +52,7 @@ def checked_kernel(*matrices: str) -> Callable[[Function], Function]:
         compile_unchecked, parameters = dispatcher.compile, inspect.signature(function).parameters
 
         def compile_checked(signature: Any) -> Any:
-            for (name, parameter), given in zip(
-                parameters.items(), normalize_signature(signature)[0], strict=True
-            ):
+            for (name, parameter), given in zip(parameters.items(), argument_types(signature), strict=True):
                 _check(name, parameter.annotation, given, matrices)
                 if any(matrix.startswith(f"{name}.") for matrix in matrices):
                     fields = inspect.get_annotations(parameter.annotation).items()

@@ -12,7 +12,7 @@ import os
 import pickle
 import sys
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -20,11 +20,9 @@ import filelock
 import numba
 import numpy as np
 import platformdirs
-from numba.core.caching import NullCache
-from numba.core.compiler import CompileResult
-from numba.core.compiler_lock import global_compiler_lock
-from numba.core.runtime import rtsys
-from numba.core.serialize import dumps
+from numba.extending import is_jitted
+
+from fastmc_kernels.compiler import internals
 
 _LONGEST_WAIT_SECONDS = 120
 
@@ -34,7 +32,7 @@ def _digest(*parts: object) -> str:
 
 
 # Taken at import: a later edit must not give its name to the code that is already loaded.
-SOURCE_HASH = _digest([path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))])
+SOURCE_HASH = _digest([path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))])
 
 
 @functools.cache
@@ -45,29 +43,48 @@ def cache_directory() -> Path:
     return Path(root) / _digest(SOURCE_HASH, toolchain)
 
 
-class KernelCache(NullCache):
+def cache_name(function: Any) -> str | None:
+    """What tells a function's code from all other, or None if the kernel sources do not settle it.
+
+    A factory's closures share a qualified name, so what they enclose is part of theirs.
+    """
+    function = function.py_func if is_jitted(function) else function
+    if function.__module__.partition(".")[0] != __name__.partition(".")[0]:
+        return None
+    enclosed = []
+    for cell in function.__closure__ or ():
+        value = cell.cell_contents
+        if is_jitted(value):
+            enclosed.append(cache_name(value))
+        else:
+            enclosed.append(repr(value) if isinstance(value, int | float | str) else None)
+    if None in enclosed:
+        return None
+    name = f"{function.__module__}.{function.__code__.co_qualname}".replace(".<locals>", "")
+    return f"{name}_{_digest(enclosed)}" if enclosed else name
+
+
+class KernelCache(internals.NullCache):
     """The cache of one function. An entry that cannot be read or written is compiled instead."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self._name = f"{function.__module__}.{function.__qualname__}"
+    def __init__(self, name: str) -> None:
+        self._name = name
 
     def path(self, signature: Any, codegen: Any) -> Path:
-        return cache_directory() / f"{self._name}-{_digest(signature, codegen.magic_tuple())}"
+        return cache_directory() / f"{self._name}-{_digest(signature, internals.processor(codegen))}"
 
-    def load_overload(self, signature: Any, target_context: Any) -> Any:
-        rtsys.initialize(target_context)  # all that loading needs of Numba's slow start-up
+    def load_overload(self, signature: Any, context: Any) -> Any:
         try:
-            payload = pickle.loads(self.path(signature, target_context.codegen()).read_bytes())
+            return internals.from_bytes(self.path(signature, context.codegen()).read_bytes(), context)
         except (OSError, EOFError, pickle.UnpicklingError):
             return None
-        return CompileResult._rebuild(target_context, *payload)
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         path = self.path(signature, compiled.codegen)
         draft = path.with_name(uuid.uuid4().hex)
         with contextlib.suppress(OSError):
             path.parent.mkdir(parents=True, exist_ok=True)
-            draft.write_bytes(dumps(compiled._reduce()))
+            draft.write_bytes(internals.to_bytes(compiled))
             draft.replace(path)
 
 
@@ -77,22 +94,10 @@ def _machine_lock() -> filelock.BaseFileLock:
 
 
 @contextlib.contextmanager
-def _one_compiler_at_a_time() -> Iterator[None]:
-    with global_compiler_lock, contextlib.ExitStack() as held:
+def one_compiler_at_a_time() -> Iterator[None]:
+    """Of processes that start together, one compiles, and the rest wait and load its work."""
+    with internals.global_compiler_lock, contextlib.ExitStack() as held:
         # The lock only saves work, so a disk that cannot give one does without.
         with contextlib.suppress(OSError, NotImplementedError):
             held.enter_context(_machine_lock().acquire(timeout=_LONGEST_WAIT_SECONDS))
         yield
-
-
-def use_cache(dispatcher: Any) -> None:
-    """Cache a kernel. Of processes that start together, one compiles it and the rest wait and load it."""
-    cache = dispatcher._cache = KernelCache(dispatcher.py_func)
-    compile_or_load = dispatcher.compile
-
-    def compile_once(signature: Any) -> Any:
-        stored = os.path.exists(cache.path(signature, dispatcher.targetctx.codegen()))
-        with contextlib.nullcontext() if stored else _one_compiler_at_a_time():
-            return compile_or_load(signature)
-
-    dispatcher.compile = compile_once

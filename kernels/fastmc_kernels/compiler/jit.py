@@ -1,19 +1,23 @@
 """How kernels are compiled, and the names of their argument types."""
 
+import contextlib
+import os
+import sys
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Annotated, Any, NamedTuple, TypeVar, cast
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from fastmc_kernels.compiler.cache import use_cache
-from fastmc_kernels.compiler.linking import KernelCompiler
+from fastmc_kernels.compiler.cache import KernelCache, cache_name, one_compiler_at_a_time
+from fastmc_kernels.compiler.internals import Dispatcher
+from fastmc_kernels.compiler.linking import AS_ROUTINE, AS_UNIT
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
 Indices = NDArray[np.uint32]  # unsigned, so that indexing skips the test for negative values
 Flags = NDArray[np.bool_]
+Matrix = Annotated[Floats, 2]  # where the number of axes must be declared: in what crosses a socket
 Generator = np.random.Generator
 # In compiled code `int` leaves an unsigned number unsigned, and mixing the two kinds gives a float.
 signed = cast(Callable[[Any], int], np.int64)
@@ -22,37 +26,53 @@ unsigned = cast(Callable[[Any], int], np.uint64)  # for an index only
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def _compiler(*, allocates: bool, public: bool, inline: bool) -> Callable[[Function], Function]:
-    def compile_lazily(function: Function) -> Function:
-        # Every option is given, because one left out is inherited from the caller, who may be a user.
-        dispatcher = numba.njit(
-            fastmath={"contract"},
-            error_model="numpy",
-            nogil=True,
-            _nrt=allocates,
-            forceinline=inline,
-            no_cpython_wrapper=not public,
-            no_cfunc_wrapper=True,
-            pipeline_class=KernelCompiler,
-        )(function)
-        if public:
-            use_cache(dispatcher)
+class Style(NamedTuple):
+    """A way to compile, used as a decorator."""
 
-        # Numba would compile a callee again for each constant that is passed to it.
-        resolve = dispatcher.get_call_template
-        dispatcher.get_call_template = lambda args, keywords: resolve(
-            [numba.types.unliteral(arg) for arg in args],
-            {name: numba.types.unliteral(arg) for name, arg in keywords.items()},
-        )
-        return dispatcher
+    allocates: bool = False  # a function that does not is free of reference counting
+    inline: bool = False
+    in_caller: bool = False  # copied into the caller before either is typed
+    unit: bool = False  # linked with all that it calls, and cached
+    from_python: bool = False
 
-    return compile_lazily
+    def __call__(self, function: Function) -> Function:
+        return cast(Function, Compiled(function, self))
 
 
-# Callable from Python and from compiled code, and cached.
-kernel = _compiler(allocates=True, public=True, inline=False)
-# The rest are callable from compiled code only. A `setup` may allocate. A `routine` may not, which
-# frees it of reference counting, and `inlined` is a routine that is copied into its callers.
-setup = _compiler(allocates=True, public=False, inline=False)
-routine = _compiler(allocates=False, public=False, inline=False)
-inlined = _compiler(allocates=False, public=False, inline=True)
+class Compiled(Dispatcher):
+    """A function of the kernels."""
+
+    def __init__(self, function: Callable[..., Any], style: Style) -> None:
+        name = cache_name(function)
+        if name and function.__closure__:
+            # Symbols take the qualified name too, and closures from the cache would share one.
+            function.__qualname__ = name.rpartition(".")[2]
+        compiler = AS_UNIT if style.unit else AS_ROUTINE
+        super().__init__(function, compiler, style)
+        self.style = style
+        self.cache = KernelCache(name) if name and style.unit else None
+        if self.cache:
+            self.use_cache(self.cache)
+
+    def compile(self, signature: Any) -> Any:
+        is_new = self.cache and not os.path.exists(self.cache.path(signature, self.targetctx.codegen()))
+        with one_compiler_at_a_time() if is_new else contextlib.nullcontext():
+            return super().compile(signature)
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        """By name if it has one. Numba would send the code, for workers to compile without its style."""
+        name = self.py_func.__name__
+        if cache_name(self) and getattr(sys.modules[self.__module__], name, None) is self:
+            return name
+        return Compiled, (self.py_func, self.style)
+
+
+# Callable from Python and from compiled code.
+kernel = Style(allocates=True, unit=True, from_python=True)
+# The rest are callable from compiled code only. A `setup` may allocate and a `routine` may not;
+# `inlined` is a routine that is copied into its callers.
+setup = Style(allocates=True)
+routine = Style()
+inlined = Style(inline=True)
+# For a function that returns part of an array: only its caller knows whether references are counted.
+view = Style(in_caller=True)

@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 
+from fastmc_kernels.compiler.internals import cgutils
 from fastmc_kernels.compiler.jit import Floats, inlined, setup
 
 WIDTH = 8

@@ -1,4 +1,4 @@
-"""Analysis models: least squares, logit, probit and Firth's logit."""
+"""The public kernels that fit any family."""
 
 import math
 from typing import NamedTuple
@@ -6,32 +6,25 @@ from typing import NamedTuple
 import numpy as np
 
 from fastmc_kernels.compiler.arguments import checked_kernel
-from fastmc_kernels.compiler.jit import Floats, routine
+from fastmc_kernels.compiler.jit import Floats, inlined, routine, setup
 from fastmc_kernels.compiler.lanes import zero_rows
-from fastmc_kernels.families.binary import (
-    FIRTH,
-    GAUSSIAN,
-    LOGIT,
-    PROBIT,
-    SCRATCH_ROWS,
-    binary_likelihood,
-    maximise_binary,
+from fastmc_kernels.families.family import (
+    Sample,
+    case_density,
+    fit_sample,
+    has_binary_outcome,
+    outcome_columns,
+    prepare_design,
+    scratch_rows,
 )
 from fastmc_kernels.numerics.checks import check_binary, check_design, check_vector, to_rows
-from fastmc_kernels.numerics.linalg import (
-    cholesky,
-    dot,
-    fill,
-    orthonormalise,
-    remove_component,
-    weighted_cross,
-)
-from fastmc_kernels.numerics.newton import REPORTED, Search, Workspace, new_workspace, to_original_units
-from fastmc_kernels.status import NOT_CONVERGED, OK, SEPARATED, SINGULAR, TOO_FEW_ROWS
+from fastmc_kernels.numerics.linalg import fill
+from fastmc_kernels.numerics.newton import Search, Workspace, add_covariance, new_workspace, to_original_units
+from fastmc_kernels.status import BOUNDARY, OK
 
 
 class Fit(NamedTuple):
-    """`estimate` and `se` are NaN unless `status` is OK. Firth's `loglik` includes the penalty."""
+    """`estimate` and `se` are NaN if the fit failed. Firth's `loglik` includes the penalty."""
 
     estimate: Floats
     se: Floats
@@ -40,77 +33,123 @@ class Fit(NamedTuple):
     status: int
 
 
-@routine
-def prepare_design(x: Floats, n: int, basis: Floats) -> int:
-    """Orthonormalise x, and say whether a model can be fitted to it."""
-    if n <= len(x):
-        return TOO_FEW_ROWS
-    return OK if orthonormalise(x, n, basis) else SINGULAR
+class ModelFit(NamedTuple):
+    """`estimate` has the coefficients, then any extra parameters. All is NaN if the fit failed."""
+
+    estimate: Floats
+    covariance: Floats
+    scale: float  # the maximum-likelihood SD of a Gaussian model's errors; 1 in a family without one
+    loglik: float
+    status: int
+
+
+@setup
+def new_fit(family: int, k: int, extra: int, n: int) -> tuple[Workspace, Floats, Floats]:
+    """Room for fitting k coefficients: a workspace, a basis, and a root of the covariance."""
+    size = k + extra
+    square = zero_rows(2 * size, size)
+    for j in range(k, size):  # orthonormalising leaves the extra parameters alone
+        square[j, j] = 1.0
+    return new_workspace(size + 1, scratch_rows(family), n), square[:size], square[size:]
+
+
+@inlined
+def start_afresh(work: Workspace, size: int) -> None:
+    fill(work.theta, 0, size, 0.0)
+    work.theta[size] = 1.0  # the scale
 
 
 @routine
-def _least_squares(x: Floats, y: Floats, n: int, work: Workspace) -> Search:
-    k = len(x)
-    fill(work.theta, 0, k, 0.0)
-    for _ in range(2):  # the second pass recovers what rounding lost to a large offset
-        for j in range(k):
-            work.theta[j] += remove_component(x[j], y, n)
-    squares = dot(y, y, n)
-    for j in range(k):
-        fill(work.factor[j], 0, k, 0.0)
-    fill(work.factor[len(work.factor) - 1], 0, k, math.sqrt(squares / (n - k) / n))
-    loglik = -0.5 * n * (math.log(2.0 * math.pi * squares / n) + 1.0)
-    return Search(OK if math.isfinite(squares) else SINGULAR, loglik, 1)
+def _check_family(family: int, y: Floats, columns: int) -> None:
+    if not outcome_columns(family):
+        raise ValueError("family must be the number of a family, such as GAUSSIAN or LOGIT")
+    if outcome_columns(family) != columns:
+        raise ValueError("y must have a column for each column of the family's outcome")
+    if has_binary_outcome(family):
+        check_binary(y)
 
 
-@routine
-def fit_prepared(family: int, x: Floats, y: Floats, ones: Floats, n: int, work: Workspace) -> Search:
-    """Fit an orthonormal x from `work.theta`, and factor the Fisher information. May overwrite y."""
-    if family == GAUSSIAN:
-        return _least_squares(x, y, n, work)
-    # Firth's iteration converges linearly, so its last step says less about the distance left.
-    search = maximise_binary(family, x, y, ones, n, work, REPORTED / 100 if family == FIRTH else REPORTED)
-    if search.status == NOT_CONVERGED and family != FIRTH and math.isfinite(search.value):
-        # The likelihood is concave: Newton's method stalls only once separation has used up the information.
-        return Search(SEPARATED, search.value, search.evaluations)
-    if search.status == OK and family != LOGIT:
-        if family == FIRTH:
-            binary_likelihood(LOGIT, x, y, ones, n, work)
-        else:
-            weighted_cross(x, x, work.rows[0], n, work.information, 0, 0)
-        if cholesky(work.information, len(x), 0.0, 0.0, work.factor) < len(x):
-            return Search(SINGULAR, search.value, search.evaluations)
-    return search
+@inlined
+def _fit(family: int, sample: Sample, work: Workspace) -> Search:
+    status = prepare_design(sample.x, sample.n, sample.basis)
+    if status != OK:
+        return Search(status, math.nan, 0)
+    start_afresh(work, len(sample.basis))
+    return fit_sample(family, sample, work)
 
 
 @checked_kernel("x")
 def fit_regression(x: Floats, y: Floats, family: int) -> Fit:
     """Regress y (n) on x (n, k), which includes any intercept column.
 
-    `family` is GAUSSIAN, LOGIT, PROBIT or FIRTH. Standard errors come from the Fisher information.
+    `family` is one such as GAUSSIAN or LOGIT. Standard errors come from the Fisher information.
     """
     check_design(x)
     n, k = x.shape
     check_vector(y, n)
-    if family not in (GAUSSIAN, LOGIT, PROBIT, FIRTH):
-        raise ValueError("family must be GAUSSIAN, LOGIT, PROBIT or FIRTH")
-    if family != GAUSSIAN:
-        check_binary(y)
-    design, extra, basis = to_rows(x), zero_rows(2, n), zero_rows(k, k)
+    _check_family(family, y, 1)
+    y_and_ones = zero_rows(2, n)
     for i in range(n):
-        extra[0, i], extra[1, i] = y[i], 1.0
+        y_and_ones[0, i], y_and_ones[1, i] = y[i], 1.0
+    work, basis, root = new_fit(family, k, 0, n)
+    search = _fit(family, Sample(to_rows(x), basis, y_and_ones[:1], y_and_ones[1], False, n, 0), work)
     estimate, se = np.full(k, np.nan), np.full(k, np.nan)
-    status = prepare_design(design, n, basis)
-    if status != OK:
-        return Fit(estimate, se, math.nan, 0, status)
-    work = new_workspace(k, SCRATCH_ROWS, n)
-    search = fit_prepared(family, design, extra[0], extra[1], n, work)
-    if search.status != OK:
+    if search.status > BOUNDARY:
         return Fit(estimate, se, math.nan, search.evaluations, search.status)
-    to_original_units(work, k, basis, 0, estimate, se)
-    loglik = search.value
+    to_original_units(work, k, basis, 0, estimate, se, root)
     for j in range(k):
         se[j] = math.sqrt(se[j])
-        if family == FIRTH:  # the penalty was taken on the orthonormal design
-            loglik -= math.log(basis[j, j])
-    return Fit(estimate, se, loglik, search.evaluations, OK)
+    return Fit(estimate, se, search.value, search.evaluations, search.status)
+
+
+@checked_kernel("x", "y")
+def fit_model(x: Floats, y: Floats, weight: Floats, family: int, extra: int) -> ModelFit:
+    """Regress y (n, the outcome's columns) on x (n, k), with row i counted weight[i] times.
+
+    `extra` is the number of the family's extra parameters.
+    """
+    check_design(x)
+    check_design(y)
+    n, k = x.shape
+    check_vector(weight, n)
+    _check_family(family, y, y.shape[1])
+    if len(y) != n or extra < 0:
+        raise ValueError("x and y must have the same number of rows, and extra must not be negative")
+    weights = zero_rows(1, n)[0]
+    for i in range(n):
+        if weight[i] < 0.0:
+            raise ValueError("a weight must not be negative")
+        weights[i] = weight[i]
+    size = k + extra
+    work, basis, root = new_fit(family, k, extra, n)
+    search = _fit(family, Sample(to_rows(x), basis, to_rows(y), weights, True, n, extra), work)
+    if search.status > BOUNDARY:
+        nothing = np.full((size, size), np.nan)
+        return ModelFit(nothing[0].copy(), nothing, math.nan, math.nan, search.status)
+    estimate, covariance = np.empty(size), np.zeros((size, size))
+    to_original_units(work, size, basis, 0, estimate, np.empty(size), root)
+    add_covariance(root, size, 1.0, covariance)
+    return ModelFit(estimate, covariance, work.theta[size], search.value, search.status)
+
+
+@checked_kernel("x", "y")
+def log_densities(x: Floats, y: Floats, estimate: Floats, scale: float, family: int, extra: int) -> Floats:
+    """The log density of each row's outcome, at parameters such as those of `fit_model`."""
+    check_design(x)
+    check_design(y)
+    n, k = x.shape
+    _check_family(family, y, y.shape[1])
+    if len(y) != n or extra < 0:
+        raise ValueError("x and y must have the same number of rows, and extra must not be negative")
+    check_vector(estimate, k + extra)
+    further, outcome, out = np.full(extra + 1, float(scale)), np.empty(y.shape[1]), np.empty(n)
+    for j in range(extra):
+        further[j] = estimate[k + j]
+    for i in range(n):
+        eta = 0.0
+        for j in range(k):
+            eta += x[i, j] * estimate[j]
+        for j in range(len(outcome)):
+            outcome[j] = y[i, j]
+        out[i] = case_density(family, outcome, eta, further)
+    return out

@@ -1,1 +1,21 @@
-"""Imputers."""
+"""The imputers. A new one is a file here and a line below."""
+
+from fastmc_kernels.chained.imputer import IMPUTERS
+from fastmc_kernels.kinds import Kind
+
+PMM = IMPUTERS.add("pmm:PMM")
+NORM = IMPUTERS.add("norm:NORM")
+REGRESSION = IMPUTERS.add("regression:REGRESSION", named=False)  # pooled, it would understate every variance
+LOGREG = IMPUTERS.add("logreg:LOGREG")
+POLYREG = IMPUTERS.add("polyreg:POLYREG")
+HECKMAN = IMPUTERS.add("heckman:HECKMAN")
+
+DEFAULTS = {
+    Kind.CONTINUOUS: PMM,
+    Kind.COUNT: PMM,
+    Kind.BINARY: LOGREG,
+    Kind.NOMINAL: POLYREG,
+    Kind.ORDINAL: POLYREG,
+}
+# For numbers with a delta. PMM cannot leave the observed range, so it would deliver less than that shift.
+DEFAULT_IF_SHIFTED = NORM

@@ -1,12 +1,26 @@
-"""The HECKMAN imputer (Galimard, Chevret, Curis and Resche-Rigon 2018)."""
+"""Imputation from a selection model (Galimard, Chevret, Curis and Resche-Rigon 2018).
+
+The fitted rows are the outcome's predictors x, the selectors z, the outcome, and a quadrature rule.
+The recipients have x and z.
+"""
 
 import math
 
-from fastmc_kernels.chained.chain import Chain, cases_of, gather_rows, remember_fit
-from fastmc_kernels.compiler.jit import Floats, Generator, inlined, routine
+from fastmc_kernels.chained.chain import (
+    Chain,
+    gather_rows,
+    imputed,
+    missing_cases,
+    observed_cases,
+    predictors_of,
+)
+from fastmc_kernels.chained.gram import factor_predictors, is_dropped
+from fastmc_kernels.chained.imputer import Imputer, Room, Shape
+from fastmc_kernels.compiler.jit import Floats, Generator, inlined, routine, view
 from fastmc_kernels.compiler.lanes import WIDTH, load, padded, splat, store
-from fastmc_kernels.imputers.linear import factor_predictors
-from fastmc_kernels.numerics.bivariate import bivariate_cdf, prepare_rule, refined
+from fastmc_kernels.imputers.warm_starts import remember_fit, warm_start
+from fastmc_kernels.kinds import Kind
+from fastmc_kernels.numerics.bivariate import RULE_SHAPE, bivariate_cdf, prepare_rule, refined
 from fastmc_kernels.numerics.linalg import copy, fill, gather, predict, weighted_cross
 from fastmc_kernels.numerics.newton import FINAL_DRAW, INTERMEDIATE_DRAW, draw_parameters
 from fastmc_kernels.numerics.special import normal
@@ -18,52 +32,83 @@ from fastmc_kernels.selection.heckman import (
     parameter_count,
     tanh_and_cosh,
 )
+from fastmc_kernels.selection.joint import SCRATCH_ROWS
 from fastmc_kernels.status import NOT_CONVERGED, OK, TOO_FEW_ROWS
+
+_RULE_ROWS, _RULE_NODES = RULE_SHAPE
 
 
 @inlined
-def fit_selection(chain: Chain, j: int, stage: int, tolerance: float) -> int:
-    """The penalised mode. Leaves the missing cases' two designs in `chain.gathered`."""
-    column, work, gathered = chain.columns[j], chain.work, chain.gathered
+def workspace(shape: Shape) -> Room:
+    rows = shape.predictors + shape.selectors
+    return Room(
+        kept=2 * (rows + 2),
+        parameters=rows + 2,
+        scratch_rows=SCRATCH_ROWS,
+        fitted_rows=rows + 1 + _RULE_ROWS,
+        fitted_cases=max(shape.observed + shape.missing + 2 * WIDTH, _RULE_NODES),
+        recipient_rows=rows,
+    )
+
+
+@view
+def _rule(chain: Chain, j: int) -> Floats:
+    return chain.fitted[chain.columns[j].predictors + chain.columns[j].selectors + 1 :]
+
+
+@inlined
+def _gather(chain: Chain, j: int) -> Selected:
+    column, fitted = chain.columns[j], chain.fitted
     kx, kz, binary = column.predictors, column.selectors, column.levels == 2
-    x, z, y = gathered[:kx], gathered[kx : kx + kz], gathered[kx + kz]
-    x_rows, z_rows = chain.models[j, 0][:kx], chain.models[j, 1][:kz]
-    observed, missing = cases_of(chain, j)
+    x, z, y = fitted[:kx], fitted[kx : kx + kz], fitted[kx + kz]
+    x_rows, z_rows = predictors_of(chain, j), chain.selector_rows[j][:kz]
+    observed, missing = observed_cases(chain, j), missing_cases(chain, j)
     gather_rows(chain.design, x_rows, observed, x)
     gather_rows(chain.design, z_rows, observed, z)
-    for t in range(kz):
-        gather(chain.design[z_rows[t]], missing, z[t][padded(len(observed)) :])
     gather(chain.values[j] if binary else chain.design[column.row], observed, y)
-    kept = gathered[kx + kz + 1]
-    fill(kept, 0, kx, 1.0)
-    if not binary:  # its coefficients have no prior to settle dependent predictors
-        weighted_cross(x, x, None, len(observed), work.information, 0, 0)
-        if factor_predictors(chain, j) + 2 > len(observed):
-            return TOO_FEW_ROWS
-        for t in range(kx):
-            if work.factor[len(work.factor) - 1, t] == 0.0:
-                kept[t] = 0.0
-                fill(x[t], 0, len(observed), 0.0)
+    gather_rows(chain.design, x_rows, missing, chain.recipients)
+    gather_rows(chain.design, z_rows, missing, chain.recipients[kx:])
+    for t in range(kz):
+        for i in range(0, len(missing), WIDTH):
+            store(z, t, padded(len(observed)) + i, load(chain.recipients, kx + t, i))
+    is_case = z[0]  # the intercept
+    return Selected(x, z, y, is_case, len(observed), len(missing), binary, _rule(chain, j))
 
-    data = Selected(x, z, y, z[0], len(observed), len(missing), binary, chain.rule)
-    k = parameter_count(data)
-    copy(chain.starts[2 * j + stage], work.theta, k)
-    if not (column.warm and maximise_heckman(data, True, False, work, tolerance).status == OK):
+
+@inlined
+def _drop_dependent(chain: Chain, j: int, data: Selected) -> int:
+    """Zero the dependent predictors of a continuous outcome, since no prior settles their coefficients."""
+    weighted_cross(data.x, data.x, None, data.observed, chain.work.information, 0, 0)
+    if factor_predictors(chain, j) + 2 > data.observed:
+        return TOO_FEW_ROWS
+    for t in range(len(data.x)):
+        if is_dropped(chain, t):
+            fill(data.x[t], 0, data.observed, 0.0)
+            fill(chain.recipients[t], 0, data.missing, 0.0)
+    return OK
+
+
+@inlined
+def fit(chain: Chain, j: int) -> int:
+    """The penalised mode: from the earlier fits, or else from the mode at rho = 0."""
+    column, work, data = chain.columns[j], chain.work, _gather(chain, j)
+    if not data.binary and _drop_dependent(chain, j, data) != OK:
+        return TOO_FEW_ROWS
+    k, status = parameter_count(data), NOT_CONVERGED
+    if column.is_warm:
+        copy(warm_start(chain, j, k), work.theta, k)
+        status = maximise_heckman(data, True, False, work, column.tolerance).status
+    if status != OK:
         fill(work.theta, 0, k, 0.0)
         maximise_heckman(data, True, True, work, INTERMEDIATE_DRAW)
         if maximise_heckman(data, True, False, work, FINAL_DRAW).status != OK:
             return NOT_CONVERGED
-    remember_fit(chain, j, stage, k)
-    gather_rows(chain.design, x_rows, missing, x)
-    gather_rows(chain.design, z_rows, missing, z)
-    for t in range(kx):
-        if not kept[t]:
-            fill(x[t], 0, len(missing), 0.0)
+    remember_fit(chain, j, k)
     return OK
 
 
 @routine
-def _draw_binary(rng: Generator, rho: float, n: int, rows: Floats, rule: Floats, cells: Floats) -> None:
+def _draw_binary(rng: Generator, rho: float, n: int, rows: Floats, rule: Floats, values: Floats) -> None:
     """P(y = 1 | not selected) = Phi2(x'b, -z'g; -rho) / Phi(-z'g), from x'b and z'g in rows 0 and 1."""
     nodes = prepare_rule(rho, rule)
     for i in range(0, n, WIDTH):
@@ -72,29 +117,37 @@ def _draw_binary(rng: Generator, rho: float, n: int, rows: Floats, rule: Floats,
         both = bivariate_cdf(a, b, normal(a)[0] * unselected, splat(-1.0), rho, rule, nodes)
         store(rows, 0, i, refined(both, unselected, a, b, splat(-rho), rows[2:]) / unselected)
     for i in range(n):
-        cells[i] = rng.random() < rows[0, i]
+        values[i] = rng.random() < rows[0, i]
 
 
 @inlined
-def draw_selection(rng: Generator, chain: Chain, j: int) -> int:
-    column, rows, theta = chain.columns[j], chain.work.rows, chain.work.step
+def draw(rng: Generator, chain: Chain, j: int) -> int:
+    column, values, rows, drawn = chain.columns[j], imputed(chain, j), chain.work.rows, chain.work.step
     kx, kz, binary = column.predictors, column.selectors, column.levels == 2
-    row, cells, k = chain.rows[column.row], chain.cells[column.cell :], kx + kz + (1 if binary else 2)
+    k = kx + kz + (1 if binary else 2)
     draw_parameters(rng, chain.work, k, 1.0)
-    theta[0] += column.delta if binary else 0.0
-    rho = tanh_and_cosh(min(max(theta[k - 1], -LARGEST_ATANH), LARGEST_ATANH))[0]
-    predict(chain.gathered[:kx], theta, column.missing, rows[0])
-    predict(chain.gathered[kx : kx + kz], theta[kx:], column.missing, rows[1])
     if binary:
-        _draw_binary(rng, rho, column.missing, rows, chain.rule, cells)
+        drawn[0] += column.delta
+    rho = tanh_and_cosh(min(max(drawn[k - 1], -LARGEST_ATANH), LARGEST_ATANH))[0]
+    x_index, z_index = rows[0], rows[1]
+    predict(chain.recipients[:kx], drawn, column.missing, x_index)
+    predict(chain.recipients[kx : kx + kz], drawn[kx:], column.missing, z_index)
+    if binary:
+        _draw_binary(rng, rho, column.missing, rows, _rule(chain, j), values)
         return OK
 
     # u given that the case was not selected, then the outcome's error given u.
-    sigma, u = math.exp(theta[k - 2]), rows[2][:1]
+    sigma, u, units = math.exp(drawn[k - 2]), rows[2][:1], chain.rows[column.row]
     for i in range(column.missing):
-        if not abs(rows[0, i]) + abs(rows[1, i]) + sigma < 1e100:
+        if not abs(x_index[i]) + abs(z_index[i]) + sigma < 1e100:
             return NOT_CONVERGED
-        fill_truncated(rng, 0.0, 1.0, -math.inf, -rows[1, i], u)
+        fill_truncated(rng, 0.0, 1.0, -math.inf, -z_index[i], u)
         error = rho * u[0] + math.sqrt(1.0 - rho * rho) * rng.standard_normal()
-        cells[i] = row.centre + row.sd * (rows[0, i] + sigma * error) + column.delta
+        values[i] = units.centre + units.sd * (x_index[i] + sigma * error) + column.delta
     return OK
+
+
+_KINDS = Kind.NUMBERS | Kind.BINARY
+HECKMAN = Imputer(
+    "heckman", _KINDS, draw, fit, workspace, new_values=Kind.NUMBERS, shifts=_KINDS, selection=True
+)

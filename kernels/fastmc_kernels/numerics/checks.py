@@ -36,7 +36,7 @@ def check_vector(values: Floats, n: int) -> None:
 
 @routine
 def check_binary(y: Floats) -> None:
-    for value in y:
+    for value in y.flat:
         if not 0.0 <= value <= 1.0:
             raise ValueError("a binary outcome must lie between 0 and 1")
 

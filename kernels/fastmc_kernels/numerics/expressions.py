@@ -46,6 +46,8 @@ def _function(operation: int, row: Floats, n: int) -> None:
 @routine
 def evaluate(program: Program, variables: Floats, n: int, stack: Floats) -> None:
     """Run the program on padded variables. Its outputs are the first rows of `stack`, zero past n."""
+    if n == 0:
+        return
     top = -1
     for step in range(len(program.operations)):
         operation, operand = program.operations[step], program.operands[step]
@@ -67,5 +69,5 @@ def evaluate(program: Program, variables: Floats, n: int, stack: Floats) -> None
         else:
             _function(operation, stack[top], n)
     last = (n - 1) & -WIDTH
-    for row in range(program.outputs if n else 0):
+    for row in range(program.outputs):
         store(stack, row, last, first_of(load(stack, row, last), n - last))

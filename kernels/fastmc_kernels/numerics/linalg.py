@@ -106,7 +106,8 @@ def weighted_cross(
         for r0 in range(0, len(a), 4):
             r1, r2, r3 = min(r0 + 1, last_row), min(r0 + 2, last_row), min(r0 + 3, last_row)
             block = (unsigned(top + r0), unsigned(top + r1), unsigned(top + r2), unsigned(top + r3))
-            for c0 in range(r0 if top == left else 0, len(b), 2):
+            first_column = r0 if top == left else 0
+            for c0 in range(first_column, len(b), 2):
                 c1 = min(c0 + 1, last_column)
                 s0, s1, s2, s3 = _sums_so_far(out, block, unsigned(left + c0), start)
                 t0, t1, t2, t3 = _sums_so_far(out, block, unsigned(left + c1), start)
@@ -204,7 +205,7 @@ def orthonormalise(x: Floats, n: int, basis: Floats) -> bool:
         fill(basis[j], 0, len(x), 0.0)
         basis[j, j] = 1.0
         first = length = dot(x[j], x[j], n)
-        for _ in range(2 if j else 0):
+        for _ in range(2):
             for t in range(j):
                 share = remove_component(x[t], x[j], n)
                 for c in range(t + 1):

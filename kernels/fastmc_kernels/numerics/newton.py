@@ -10,9 +10,9 @@ The caller owns the loop, so that no function is passed around:
 import math
 from typing import NamedTuple
 
-from fastmc_kernels.compiler.jit import Floats, Generator, inlined, routine, setup
+from fastmc_kernels.compiler.jit import Floats, Generator, Matrix, inlined, routine, setup
 from fastmc_kernels.compiler.lanes import zero_rows
-from fastmc_kernels.numerics.linalg import cholesky, copy, fill, solve_lower, solve_upper
+from fastmc_kernels.numerics.linalg import cholesky, copy, dot, fill, solve_lower, solve_upper
 from fastmc_kernels.status import NOT_CONVERGED, OK, SEPARATED
 
 RUNNING = -1
@@ -34,9 +34,9 @@ class Workspace(NamedTuple):
     theta: Floats
     gradient: Floats
     step: Floats
-    information: Floats  # minus the Hessian, upper triangle
-    factor: Floats  # its Cholesky factor
-    rows: Floats  # scratch with one value per case
+    information: Matrix  # minus the Hessian, upper triangle
+    factor: Matrix  # its Cholesky factor
+    rows: Matrix  # scratch with one value per case
 
 
 class Search(NamedTuple):
@@ -111,16 +111,27 @@ def draw_parameters(rng: Generator, work: Workspace, k: int, sd: float) -> None:
 
 @routine
 def to_original_units(
-    work: Workspace, k: int, basis: Floats, first: int, estimate: Floats, variance: Floats
+    work: Workspace, k: int, basis: Floats, first: int, estimate: Floats, variance: Floats, root: Floats
 ) -> None:
-    """Coefficients and variances of a design whose orthonormal form has theta[first:] as coefficients."""
+    """Coefficients and variances of a design whose orthonormal form has theta[first:] as coefficients.
+
+    `root` (coefficients, k, padded with zeros) takes a matrix whose rows' products are the covariances.
+    """
     for j in range(len(basis)):
-        fill(work.step, 0, k, 0.0)
+        fill(root[j], 0, k, 0.0)
         estimate[j] = 0.0
         for t in range(j, len(basis)):
-            work.step[first + t] = basis[t, j]
+            root[j, first + t] = basis[t, j]
             estimate[j] += basis[t, j] * work.theta[first + t]
-        variance[j] = solve_lower(work.factor, k, work.step)
+        variance[j] = solve_lower(work.factor, k, root[j])
+
+
+@routine
+def add_covariance(root: Floats, k: int, share: float, covariance: Floats) -> None:
+    """covariance += share root root', with the `root` of `to_original_units`."""
+    for a in range(len(covariance)):
+        for b in range(a, len(covariance)):
+            covariance[a, b] = covariance[b, a] = covariance[a, b] + share * dot(root[a], root[b], k)
 
 
 @routine

@@ -6,11 +6,11 @@ of its rank, which comparing it with its neighbours, eight at a time, gives exac
 """
 
 import math
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from fastmc_kernels.compiler.jit import Floats, Indices, inlined, routine, setup, signed
+from fastmc_kernels.compiler.jit import Floats, Indices, Matrix, inlined, routine, setup, signed
 from fastmc_kernels.compiler.lanes import (
     WIDTH,
     first_of,
@@ -37,8 +37,8 @@ CASES, DEALT_CASES, SLOTS, STARTS, INNER_STARTS, PENDING = range(6)
 
 
 class Pool(NamedTuple):
-    keys: Floats
-    numbers: Indices
+    keys: Matrix
+    numbers: Annotated[Indices, 2]
     curve: Floats  # the centre and scale of the top-level buckets
 
 

@@ -79,16 +79,19 @@ def missing_probabilities(
     for i in range(n):
         if not 0 <= pattern[i] < len(weights):
             raise ValueError("a pattern number has no row in weights")
+    for shape in shapes:
+        if not RIGHT <= shape <= TAIL:
+            raise ValueError("shape must be RIGHT, LEFT, MID or TAIL")
+    if n == 0:
+        return np.zeros(0)
     centre, unit, score, share = np.zeros(p), np.ones(p), zero_row(n), zero_row(n)
     out, members = np.zeros(n), np.zeros(n + 1, np.uint32)
-    for j in range(p if n else 0):
+    for j in range(p):
         for i in range(n):
             score[i] = data[i, j]
         centre[j], sd = mean_and_sd(score, n)
         unit[j] = sd if scale != PER_UNIT and sd > 0.0 else 1.0
     for k in range(len(weights)):
-        if not RIGHT <= shapes[k] <= TAIL:
-            raise ValueError("shape must be RIGHT, LEFT, MID or TAIL")
         size = 0
         for i in range(n):
             members[size], score[i] = i, 0.0
@@ -127,15 +130,18 @@ def ampute_patterns(
         raise ValueError("removes and weights must have one row per pattern")
     n, whole = len(data), 0.0
     for frequency in frequencies:
-        whole += frequency if frequency >= 0.0 else math.nan
+        if frequency < 0.0:
+            raise ValueError("frequencies must not be negative")
+        whole += frequency
     if not 0.0 < whole < math.inf:
-        raise ValueError("frequencies must not be negative, nor all zero")
+        raise ValueError("frequencies must not be all zero")
     pattern = np.zeros(n, np.int64)
-    for i in range(n if len(weights) > 1 else 0):
-        point = rng.random() * whole
-        for k in range(len(weights) - 1):
-            point -= frequencies[k]
-            pattern[i] += point >= 0.0
+    if len(weights) > 1:
+        for i in range(n):
+            point = rng.random() * whole
+            for k in range(len(weights) - 1):
+                point -= frequencies[k]
+                pattern[i] += point >= 0.0
     probability = missing_probabilities(data, pattern, weights, prop, shapes, scale)
     mask = np.zeros((n, removes.shape[1]), np.bool_)
     for i in range(n):

@@ -3,9 +3,9 @@
 import math
 
 import numpy as np
-from numba.np.random.generator_core import next_uint64
 
 from fastmc_kernels.compiler.arguments import checked_kernel
+from fastmc_kernels.compiler.internals import next_uint64
 from fastmc_kernels.compiler.jit import Floats, Generator, inlined, routine, signed, unsigned
 
 _COARSE = 2**11  # what a 64-bit draw has left after a 53-bit uniform

@@ -18,8 +18,9 @@ from fastmc_kernels.compiler.lanes import (
     zero_row,
     zero_rows,
 )
-from fastmc_kernels.families import binary
-from fastmc_kernels.families.fitting import prepare_design
+from fastmc_kernels.families.family import SCRATCH_ROWS, prepare_design
+from fastmc_kernels.families.firth import firth_likelihood, maximise_firth
+from fastmc_kernels.families.logit import maximise_logit
 from fastmc_kernels.numerics.linalg import copy
 from fastmc_kernels.numerics.newton import Workspace, new_workspace
 from fastmc_kernels.numerics.special import expit, log
@@ -80,8 +81,8 @@ def expand(
             data.z[j, padded(n) + i] = data.z[j, i]
     models = Models(
         new_workspace(kx + kz + 1, joint.SCRATCH_ROWS, n),
-        new_workspace(kx, binary.SCRATCH_ROWS, n),
-        new_workspace(kz + 1, binary.SCRATCH_ROWS, cases),
+        new_workspace(kx, SCRATCH_ROWS, n),
+        new_workspace(kz + 1, SCRATCH_ROWS, cases),
     )
     return data, models, status
 
@@ -143,14 +144,16 @@ def expectation(data: Expanded, models: Models) -> None:
 
 
 @routine
-def em_update(data: Expanded, models: Models, family: int, tolerance: float) -> int:
-    """One EM step on `models.both.theta`. Both models are refitted, by LOGIT or by FIRTH."""
+def em_update(data: Expanded, models: Models, firth: bool, tolerance: float) -> int:
+    """One EM step on `models.both.theta`. Both models are refitted, with or without Firth's penalty."""
     expectation(data, models)
     kx, cases = len(data.x), padded(data.n) + data.missing
-    outcome = binary.maximise_binary(family, data.x, data.y, data.real, data.n, models.outcome, tolerance)
-    missingness = binary.maximise_binary(
-        family, data.z, data.is_missing, data.weight, cases, models.missingness, tolerance
-    )
+    of_outcome = data.x, data.y, data.real, data.n, models.outcome, tolerance
+    of_missingness = data.z, data.is_missing, data.weight, cases, models.missingness, tolerance
+    if firth:
+        outcome, missingness = maximise_firth(*of_outcome), maximise_firth(*of_missingness)
+    else:
+        outcome, missingness = maximise_logit(*of_outcome), maximise_logit(*of_missingness)
     copy(models.outcome.theta, models.both.theta, kx)
     copy(models.missingness.theta, models.both.theta[kx:], len(data.z))
     return max(outcome.status, missingness.status)
@@ -161,7 +164,7 @@ def firth_score(data: Expanded, models: Models, out: Floats) -> None:
     """The estimating function whose root is FIL, at `models.both.theta`."""
     expectation(data, models)
     cases = padded(data.n) + data.missing
-    binary.binary_likelihood(binary.FIRTH, data.x, data.y, data.real, data.n, models.outcome)
-    binary.binary_likelihood(binary.FIRTH, data.z, data.is_missing, data.weight, cases, models.missingness)
+    firth_likelihood(data.x, data.y, data.real, data.n, models.outcome)
+    firth_likelihood(data.z, data.is_missing, data.weight, cases, models.missingness)
     copy(models.outcome.gradient, out, len(data.x))
     copy(models.missingness.gradient, out[len(data.x) :], len(data.z))

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fastmc_kernels.compiler.arguments import checked_kernel
-from fastmc_kernels.compiler.jit import Flags, Floats, routine
+from fastmc_kernels.compiler.jit import Flags, Floats, kernel, routine
 from fastmc_kernels.compiler.lanes import padded, zero_row, zero_rows
-from fastmc_kernels.families.fitting import prepare_design
+from fastmc_kernels.families.family import prepare_design
 from fastmc_kernels.numerics.bivariate import RULE_SHAPE
 from fastmc_kernels.numerics.checks import check_selection_data
 from fastmc_kernels.numerics.linalg import copy, dot, fill, remove_component
@@ -17,6 +17,7 @@ from fastmc_kernels.numerics.newton import (
     REPORTED,
     Search,
     Workspace,
+    add_covariance,
     new_workspace,
     to_original_units,
     variance_of,
@@ -73,12 +74,11 @@ def _highest_maximum(data: Selected, work: Workspace, best_theta: Floats) -> Sea
     return best if again.status == OK else again
 
 
-@checked_kernel("x", "z")
-def fit_heckman(x: Floats, z: Floats, y: Floats, observed: Flags, binary: bool) -> HeckmanFit:
-    """Fit y on x (n, k), with selection on z (n, l); both include any intercept column.
-
-    y is ignored where `observed` is False. Standard errors come from the observed information.
-    """
+@kernel
+def solve_heckman(
+    x: Floats, z: Floats, y: Floats, observed: Flags, binary: bool, covariance: Floats
+) -> HeckmanFit:
+    """As `fit_heckman`; the covariance of the first coefficients is added to `covariance`."""
     n_observed = check_selection_data(x, z, y, observed, binary)
     n, kx, kz = len(x), x.shape[1], z.shape[1]
     cases = padded(n_observed) + n - n_observed
@@ -113,8 +113,9 @@ def fit_heckman(x: Floats, z: Floats, y: Floats, observed: Flags, binary: bool) 
     # A continuous outcome is fitted as its scaled least-squares residual.
     unit, least_squares = 1.0, np.zeros(kx)
     if status == OK and not binary:
-        for j in range(2 * kx):
-            least_squares[j % kx] += remove_component(data.x[j % kx], data.y, n_observed)
+        for _ in range(2):  # the second pass recovers what rounding lost to a large offset
+            for j in range(kx):
+                least_squares[j] += remove_component(data.x[j], data.y, n_observed)
         unit = math.sqrt(dot(data.y, data.y, n_observed) / n_observed)
         status = OK if 0.0 < unit < math.inf else SINGULAR
         for i in range(n_observed):
@@ -129,8 +130,10 @@ def fit_heckman(x: Floats, z: Floats, y: Floats, observed: Flags, binary: bool) 
     free = k - (search.status == BOUNDARY)
     for j in range(kx):
         work.theta[j] = work.theta[j] * unit + least_squares[j]
-    to_original_units(work, free, x_basis, 0, estimate, se)
-    to_original_units(work, free, z_basis, kx, selection, selection_se)
+    root = zero_rows(k, k)
+    to_original_units(work, free, x_basis, 0, estimate, se, root)
+    add_covariance(root, free, unit * unit, covariance)
+    to_original_units(work, free, z_basis, kx, selection, selection_se, root)
     for j in range(kx + kz):
         out[1, j] = math.sqrt(out[1, j]) * (unit if j < kx else 1.0)
     sigma = 1.0 if binary else unit * math.exp(work.theta[k - 2])
@@ -141,3 +144,12 @@ def fit_heckman(x: Floats, z: Floats, y: Floats, observed: Flags, binary: bool) 
     return HeckmanFit(
         estimate, se, selection, selection_se, sigma, sigma_se, rho, rho_se, loglik, search.status
     )
+
+
+@checked_kernel("x", "z")
+def fit_heckman(x: Floats, z: Floats, y: Floats, observed: Flags, binary: bool) -> HeckmanFit:
+    """Fit y on x (n, k), with selection on z (n, l); both include any intercept column.
+
+    y is ignored where `observed` is False. Standard errors come from the observed information.
+    """
+    return solve_heckman(x, z, y, observed, binary, np.zeros((0, 0)))

@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fastmc_kernels.compiler.arguments import checked_kernel
-from fastmc_kernels.compiler.jit import Flags, Floats, routine
+from fastmc_kernels.compiler.jit import Flags, Floats, routine, setup
 from fastmc_kernels.compiler.lanes import zero_rows
-from fastmc_kernels.families.binary import FIRTH, LOGIT, maximise_binary
+from fastmc_kernels.families.firth import maximise_firth
 from fastmc_kernels.numerics.checks import check_selection_data, check_vector
 from fastmc_kernels.numerics.linalg import cholesky, copy, fill
 from fastmc_kernels.numerics.newton import (
@@ -21,6 +21,7 @@ from fastmc_kernels.numerics.newton import (
     REPORTED,
     RUNNING,
     Search,
+    add_covariance,
     advance,
     begin,
     to_original_units,
@@ -56,12 +57,12 @@ def _firth_limit(data: Expanded, models: Models, scratch: Floats) -> int:
     theta, k = models.both.theta, len(data.x) + len(data.z)
     start, middle = scratch[0], scratch[1]
     for _ in range(_PLAIN_STEPS):
-        em_update(data, models, FIRTH, _M_STEP)
+        em_update(data, models, True, _M_STEP)
     for cycle in range(_MOST_CYCLES):
         copy(theta, start, k)
-        em_update(data, models, FIRTH, _M_STEP)
+        em_update(data, models, True, _M_STEP)
         copy(theta, middle, k)
-        if em_update(data, models, FIRTH, _M_STEP) == NOT_CONVERGED:
+        if em_update(data, models, True, _M_STEP) == NOT_CONVERGED:
             break
         speed = bend = 0.0
         for j in range(k):
@@ -74,7 +75,7 @@ def _firth_limit(data: Expanded, models: Models, scratch: Floats) -> int:
             for j in range(k):
                 first, second = middle[j] - start[j], theta[j] - 2.0 * middle[j] + start[j]
                 theta[j] = start[j] + jump * (2.0 * first + jump * second)
-            em_update(data, models, FIRTH, _M_STEP)
+            em_update(data, models, True, _M_STEP)
     return NOT_CONVERGED
 
 
@@ -112,7 +113,7 @@ def _solve_fil(data: Expanded, models: Models, scratch: Floats) -> Search:
 @routine
 def _climb(data: Expanded, models: Models, em_steps: int, tolerance: float) -> Search:
     for _ in range(em_steps):
-        if em_update(data, models, LOGIT, tolerance) != OK:
+        if em_update(data, models, False, tolerance) != OK:
             break
     work, search = models.both, begin()
     while search.status == RUNNING:
@@ -165,11 +166,34 @@ def _solve(data: Expanded, models: Models, firth: bool, scratch: Floats) -> Sear
     kx, seen = len(data.x), models.both.rows[0]
     for i in range(data.n):
         seen[i] = 1.0 - data.is_missing[i]
-    if maximise_binary(FIRTH, data.x, data.y, seen, data.n, models.outcome, 1e-8).status != OK:
+    if maximise_firth(data.x, data.y, seen, data.n, models.outcome, 1e-8).status != OK:
         return Search(SINGULAR, math.nan, 0)
     fill(models.both.theta, 0, kx + len(data.z), 0.0)
     copy(models.outcome.theta, models.both.theta, kx)
     return _solve_fil(data, models, scratch) if firth else _solve_il(data, models, scratch)
+
+
+@setup
+def solve_ibrahim_lipsitz(
+    x: Floats, z: Floats, y: Floats, observed: Flags, firth: bool, covariance: Floats
+) -> IbrahimLipsitzFit:
+    """As `fit_ibrahim_lipsitz`; the covariance of the first coefficients is added to `covariance`."""
+    n_observed = check_selection_data(x, z, y, observed, True)
+    kx, kz = x.shape[1], z.shape[1]
+    k, x_basis, z_basis = kx + kz + 1, zero_rows(kx, kx), zero_rows(kz + 1, kz + 1)
+    data, models, status = expand(x, z, y, observed, len(x) - n_observed, x_basis, z_basis)
+    if n_observed <= kx or n_observed == len(x):
+        status = TOO_FEW_ROWS
+    search = _solve(data, models, firth, zero_rows(2, k)) if status == OK else Search(status, math.nan, 0)
+    out, loglik = np.full((2, k), np.nan), math.nan
+    if search.status <= BOUNDARY:
+        z_basis[kz, kz], loglik, root = 1.0, search.value, zero_rows(k, k)
+        to_original_units(models.both, k, x_basis, 0, out[0], out[1], root)
+        add_covariance(root, k, 1.0, covariance)
+        to_original_units(models.both, k, z_basis, kx, out[0][kx:], out[1][kx:], root)
+        for j in range(k):
+            out[1, j] = math.sqrt(out[1, j])
+    return IbrahimLipsitzFit(out[0][:kx], out[1][:kx], out[0][kx:], out[1][kx:], loglik, search.status)
 
 
 @checked_kernel("x", "z")
@@ -181,21 +205,7 @@ def fit_ibrahim_lipsitz(x: Floats, z: Floats, y: Floats, observed: Flags, firth:
     is infinite, and for FIL that the information is not positive definite, so the penalised one
     stands in. With no missing outcome there is no missingness to model: TOO_FEW_ROWS.
     """
-    n_observed = check_selection_data(x, z, y, observed, True)
-    kx, kz = x.shape[1], z.shape[1]
-    k, x_basis, z_basis = kx + kz + 1, zero_rows(kx, kx), zero_rows(kz + 1, kz + 1)
-    data, models, status = expand(x, z, y, observed, len(x) - n_observed, x_basis, z_basis)
-    if n_observed <= kx or n_observed == len(x):
-        status = TOO_FEW_ROWS
-    search = _solve(data, models, firth, zero_rows(2, k)) if status == OK else Search(status, math.nan, 0)
-    out, loglik = np.full((2, k), np.nan), math.nan
-    if search.status <= BOUNDARY:
-        z_basis[kz, kz], loglik = 1.0, search.value
-        to_original_units(models.both, k, x_basis, 0, out[0], out[1])
-        to_original_units(models.both, k, z_basis, kx, out[0][kx:], out[1][kx:])
-        for j in range(k):
-            out[1, j] = math.sqrt(out[1, j])
-    return IbrahimLipsitzFit(out[0][:kx], out[1][:kx], out[0][kx:], out[1][kx:], loglik, search.status)
+    return solve_ibrahim_lipsitz(x, z, y, observed, firth, np.zeros((0, 0)))
 
 
 class EmStep(NamedTuple):
@@ -222,9 +232,9 @@ def em_step(x: Floats, z: Floats, y: Floats, observed: Flags, theta: Floats, fir
             for t in range(j + 1, len(basis)):
                 inner[j] -= basis[t, j] * inner[t]
             inner[j] /= basis[j, j]
-    status = em_update(data, models, FIRTH if firth else LOGIT, REPORTED)
+    status = em_update(data, models, firth, REPORTED)
     if status == OK:
-        unused = np.empty(k)
-        to_original_units(models.both, k, bases[0], 0, out, unused)
-        to_original_units(models.both, k, bases[1], kx, out[kx:], unused)
+        variance, root = np.empty(k), zero_rows(k, k)
+        to_original_units(models.both, k, bases[0], 0, out, variance, root)
+        to_original_units(models.both, k, bases[1], kx, out[kx:], variance, root)
     return EmStep(out, status)

@@ -1,5 +1,6 @@
 """The columns of a summary, and what they are called in tables and plots."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from fastmc.errors import unknown
@@ -35,6 +36,7 @@ Z_95 = 1.959963984540054
 USABLE_STATUSES = ("ok", "boundary")
 FAILURE_STATUSES = ("separated", "not-converged", "singular", "too-few-rows", "error", "not-finite")
 STATUSES = USABLE_STATUSES + FAILURE_STATUSES
+NOT_ESTIMATED = "not-estimated"  # of a term that a user's method left out
 FAILURE_COUNTS = {status: "n_" + status.replace("-", "_") for status in FAILURE_STATUSES}
 
 SUMMARY_COLUMNS = (
@@ -48,8 +50,14 @@ SUMMARY_COLUMNS = (
 BENCHMARK = "full"
 
 
-def describe(measure: str) -> Measure:
-    known = MEASURES | {ABSOLUTE_BIAS: Measure("Absolute bias", 0)}
+def own_measures(columns: Iterable[str]) -> list[str]:
+    """The user's own measures among a summary's columns."""
+    names = [str(name) for name in columns]
+    return [name for name in names if name not in MEASURES and {f"{name}_mcse", f"n_{name}"} <= set(names)]
+
+
+def describe(measure: str, own: Iterable[str] = ()) -> Measure:
+    known = MEASURES | {ABSOLUTE_BIAS: Measure("Absolute bias", 0)} | {name: Measure(name) for name in own}
     if measure not in known:
         raise unknown("measure", measure, known)
     return known[measure]

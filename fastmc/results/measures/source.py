@@ -21,3 +21,6 @@ class StoredRun(Protocol):
 
     def timings(self) -> pd.DataFrame:
         """One row per cell and method: the factors, then method, replications and seconds."""
+
+    def notes(self) -> pd.DataFrame:
+        """One row per cell, method and note: the factors, then method, note and replications."""

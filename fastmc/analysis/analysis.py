@@ -1,0 +1,43 @@
+"""What an analysis is. Methods that only delete or impute know no more of one than this."""
+
+from abc import ABC, abstractmethod
+
+from fastmc.analysis.fits import Fits
+from fastmc.analysis.imputations import Imputations
+from fastmc.core.batch import Batch
+from fastmc_kernels.compiler.jit import Flags
+
+
+class Analysis(ABC):
+    """The estimates of interest, from complete data. `name` tells several analyses apart."""
+
+    def __init__(
+        self, title: str, coefficients: tuple[str, ...], inputs: frozenset[int], name: str | None
+    ) -> None:
+        self.title, self.coefficients, self.inputs = title, coefficients, inputs
+        if name is None:
+            self.terms = coefficients
+        elif len(coefficients) == 1:
+            self.terms = (name,)
+        else:
+            self.terms = tuple(f"{name}.{coefficient}" for coefficient in coefficients)
+
+    @property
+    @abstractmethod
+    def identity(self) -> str:
+        """Equal for analyses that give the same estimates."""
+
+    @property
+    @abstractmethod
+    def runs_user_code(self) -> bool: ...
+
+    @abstractmethod
+    def fit_rows(self, batch: Batch, keep: Flags) -> Fits:
+        """Fit the rows marked in `keep` (replications, rows), which must be complete in `inputs`."""
+
+    @abstractmethod
+    def fit_imputed(self, imputations: Imputations) -> Fits:
+        """Fit each completed data set, and pool if there are several."""
+
+    def fit_available(self, batch: Batch) -> Fits:
+        return self.fit_rows(batch, batch.complete_rows(self.inputs))

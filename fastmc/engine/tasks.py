@@ -1,0 +1,71 @@
+"""A piece of a run, and the rows that it makes."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastmc.analysis.fits import Fits
+from fastmc.core.functions import Failure
+from fastmc.study.grid import Cell
+
+
+@dataclass(frozen=True)
+class Task:
+    """Replications `start` to `stop - 1` of some methods in one cell."""
+
+    cell: Cell
+    methods: tuple[str, ...]
+    start: int
+    stop: int
+
+    @property
+    def replications(self) -> int:
+        return self.stop - self.start
+
+    @property
+    def size(self) -> int:
+        return self.replications * len(self.methods)
+
+
+class Rows:
+    """A task's results, as (replications, methods, terms) arrays."""
+
+    def __init__(self, task: Task, terms: list[str], measures: Iterable[str]) -> None:
+        self.task, self.terms = task, terms
+        shape = (task.replications, len(task.methods), len(terms))
+        self.estimate, self.se, self.df, self.truth, self.missing_rate = np.full((5, *shape), np.nan)
+        self.limits = np.full((2, *shape), np.nan)  # where a method gives its own
+        self.status, self.n_used = np.zeros((2, *shape), np.int64)
+        self.measures = {name: np.full(shape, np.nan) for name in measures}
+        self.failures: list[tuple[int, int, slice, Failure]] = []  # replication here, method, terms
+        self.notes = [Counter[str]() for _ in task.methods]  # with the replications that have each
+        self.seconds = [0.0] * len(task.methods)
+
+    def span(self, first: int, count: int) -> tuple[slice, slice]:
+        """Where replications from `first` on go here, and which of them are wanted."""
+        skipped = min(max(self.task.start - first, 0), count)
+        here = max(first - self.task.start, 0)
+        return slice(here, here + count - skipped), slice(skipped, count)
+
+    def put(self, first: int, method: int, results: list[Fits]) -> None:
+        here, wanted = self.span(first, len(results[0].status))
+        terms, notes = slice(0, 0), set[tuple[int, str]]()
+        for fits in results:
+            terms = slice(terms.stop, terms.stop + fits.estimate.shape[1])
+            place = here, method, terms
+            self.estimate[place], self.se[place] = fits.estimate[wanted], fits.se[wanted]
+            self.df[place], self.status[place] = fits.df[wanted], fits.statuses[wanted]
+            self.n_used[place] = fits.n_used[wanted, None]
+            if fits.limits is not None:
+                self.limits[:, *place] = fits.limits[:, wanted]
+            for r, failure in fits.failures.items():
+                if r >= wanted.start:
+                    self.failures.append((first + r - self.task.start, method, terms, failure))
+            notes.update((r, note) for r, own in fits.notes.items() for note in own if r >= wanted.start)
+        self.notes[method].update(note for _, note in sorted(notes))
+
+    @property
+    def all_errors(self) -> bool:
+        return len({failure[:2] for failure in self.failures}) == self.task.size

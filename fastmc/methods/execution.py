@@ -1,0 +1,89 @@
+"""How a method gets random numbers and threads. It is all that differs between a study and a user's table."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from multiprocessing.pool import ThreadPool
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from fastmc.core.progress import Progress
+from fastmc.core.workers import worker_count
+from fastmc_kernels.compiler.jit import Generator
+
+_WORKING_BYTES = 600e6  # for all running chains, unless the user sets `workers`
+
+Result = TypeVar("Result")
+
+
+class Chains(NamedTuple):
+    """What is known of m chains before they run."""
+
+    m: int
+    share_a_fit: bool  # so that they are cheapest in one call
+    bytes_each: float
+    are_quick: bool  # all together, so that threads would not pay
+
+
+@dataclass(frozen=True)
+class Execution:
+    """In a study: one stream and one thread, since the engine runs replications side by side.
+
+    `seed` is the user's, if the results depend on nothing else.
+    """
+
+    rng: Generator
+    seed: int | None = None
+
+    @property
+    def keeps_traces(self) -> bool:
+        return False
+
+    def each_chain(self, work: Callable[[Generator, slice], Result], chains: Chains) -> Iterator[Result]:
+        """The results of `work(rng, some of the chains)`, in order, until all have run."""
+        yield work(self.rng, slice(0, chains.m))
+
+
+def _stream(i: int, seed: int) -> Generator:
+    return np.random.Generator(np.random.SFC64([i, seed]))
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableExecution(Execution):
+    """On one table: chains run side by side, each with a stream of its own."""
+
+    seed: int
+    workers: int | None
+    progress: Progress
+
+    @classmethod
+    def of(cls, seed: int, workers: int | None, progress: Progress) -> "TableExecution":
+        worker_count(workers)
+        return cls(_stream(0, seed), seed=seed, workers=workers, progress=progress)
+
+    @property
+    def keeps_traces(self) -> bool:
+        return True
+
+    def each_chain(self, work: Callable[[Generator, slice], Result], chains: Chains) -> Iterator[Result]:
+        together = chains.m if chains.share_a_fit else 1
+        count, threads = chains.m // together, worker_count(self.workers)
+        if self.workers is None:
+            threads = min(threads, max(int(_WORKING_BYTES / chains.bytes_each), 1))
+
+        def run(i: int) -> Result:
+            return work(_stream(i, self.seed), slice(i, i + together))
+
+        self.progress.expect(count)
+        for result in _in_order(run, count, 0 if chains.are_quick else min(threads, count)):
+            self.progress.advance(1)
+            yield result
+
+
+def _in_order(run: Callable[[int], Result], count: int, threads: int) -> Iterator[Result]:
+    """The caller only waits for its daemon threads, so Ctrl-C need not wait for a kernel."""
+    if not threads:
+        yield from map(run, range(count))
+        return
+    with ThreadPool(threads) as pool:
+        yield from pool.imap(run, range(count))

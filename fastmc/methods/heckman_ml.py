@@ -1,0 +1,76 @@
+"""The maximum-likelihood estimates of Heckman's (1979) selection model."""
+
+import numpy as np
+import pandas as pd
+
+from fastmc.analysis.estimates import coefficient_table
+from fastmc.analysis.fits import Details, Fits, NamedTable, confidence_limits
+from fastmc.analysis.regression import Regression
+from fastmc.core.batch import Batch
+from fastmc.core.options import Equation, at
+from fastmc.formulas.formula import Predictors
+from fastmc.methods.execution import Execution
+from fastmc.methods.method import EVERY_COLUMN, Handler, Mentions, Method, Setting
+from fastmc.methods.selection import NO_EXCLUSION, SelectionData, second_equation, selection_details
+from fastmc_kernels import SINGULAR
+from fastmc_kernels.selection.heckman_ml import HeckmanFit, solve_heckman
+
+_AT_THE_BOUNDARY = "rho reached -1 or 1, and standard errors treat it as known"
+
+
+def _error_table(fit: HeckmanFit) -> pd.DataFrame:
+    """rho and sigma. Limits and the test are taken on the scales on which they are unbounded."""
+    se = np.array([fit.rho_se, fit.sigma_se])
+    table = coefficient_table(["rho", "sigma"], np.array([fit.rho, fit.sigma]), se)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        free, free_se = np.array([np.arctanh(fit.rho), np.log(fit.sigma)]), se / [1 - fit.rho**2, fit.sigma]
+    lower, upper = confidence_limits(free, free_se, np.full(2, np.inf))
+    table["lower"] = np.tanh(lower[0]), np.exp(lower[1])
+    table["upper"] = np.tanh(upper[0]), np.exp(upper[1])
+    table["p_value"] = coefficient_table([0], free[:1], free_se[:1])["p_value"].iloc[0], np.nan
+    return table if np.isfinite(fit.sigma_se) else table.drop(index="sigma")
+
+
+def _details(fit: HeckmanFit, second: Predictors) -> Details:
+    details = selection_details(fit.status, _AT_THE_BOUNDARY, fit.loglik)
+    if details.loglik is not None:
+        selection = coefficient_table(second.names, fit.selection, fit.selection_se)
+        details.tables = {
+            "selection": NamedTable("Selection equation: probit for the outcome being observed", selection),
+            "errors": NamedTable("Errors of the two equations", _error_table(fit)),
+        }
+    return details
+
+
+def fit_selection_model(analysis: Regression, second: Predictors, binary: bool, batch: Batch) -> Fits:
+    data, k = SelectionData(analysis, second, batch), len(analysis.terms)
+    covariance, fits = np.zeros((len(batch), k, k)), []
+    for r, keep in enumerate(data.keep):
+        x, z = data.x[r].T[keep].copy(), data.z[r].T[keep].copy()
+        fits.append(solve_heckman(x, z, data.y[r, keep], data.observed[r, keep], binary, covariance[r]))
+    estimate, status = np.array([fit.estimate for fit in fits]), np.array([fit.status for fit in fits])
+    status[data.broken] = SINGULAR
+    df, n_used = np.full(estimate.shape, np.inf), data.keep.sum(axis=1)
+    return Fits(estimate, covariance, df, status, n_used, details=lambda r: _details(fits[r], second))
+
+
+class HeckmanMl(Method):
+    """`selection` is the right-hand side of the selection equation; by default every other column."""
+
+    families = ("gaussian", "probit")
+    rows = "covariates"
+
+    selection: Equation = EVERY_COLUMN
+
+    def mentions(self) -> Mentions:
+        return Mentions(equations=(self.selection,))
+
+    def bind(self, setting: Setting) -> Handler:
+        with at("selection"):
+            pairs = [(a, second_equation(self.selection, a, setting)) for a in setting.regressions]
+
+        def fit(execution: Execution, batch: Batch) -> list[Fits]:
+            return [fit_selection_model(a, second, a.has_binary_outcome, batch) for a, second in pairs]
+
+        unaided = any(second.design.inputs <= analysis.x.inputs for analysis, second in pairs)
+        return Handler(fit, (NO_EXCLUSION,) if unaided else (), in_blocks=True)

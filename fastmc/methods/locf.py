@@ -1,0 +1,42 @@
+"""Carry the last observation forward along the columns in `order`, then use the available rows."""
+
+import itertools
+
+from fastmc.analysis.fits import Details, Fits
+from fastmc.core.batch import Batch
+from fastmc.core.columns import locate
+from fastmc.core.frames import to_frame
+from fastmc.core.options import Listed
+from fastmc.errors import InputError
+from fastmc.methods.execution import Execution
+from fastmc.methods.method import BIASED_BASELINE, Handler, Mentions, Method, Setting
+
+
+class Locf(Method):
+    order: Listed
+
+    def mentions(self) -> Mentions:
+        return Mentions(terms=self.order)
+
+    def bind(self, setting: Setting) -> Handler:
+        order = [locate(name, setting.columns) for name in self.order]
+        codings = {(c.levels, c.coded and c.labels) for c in (setting.columns[j] for j in order)}
+        if len(set(order)) < 2 or len(codings) > 1:
+            raise InputError(
+                "order must list two or more columns of one kind, from the earliest to the latest"
+            )
+
+        def fit(execution: Execution, batch: Batch) -> list[Fits]:
+            values, observed = batch.values.copy(), batch.observed.copy()
+            for earlier, later in itertools.pairwise(order):
+                gaps = ~observed[:, later]
+                values[:, later][gaps] = values[:, earlier][gaps]
+                observed[:, later] |= observed[:, earlier]
+            carried = Batch(batch.columns, values, observed)
+            results = [analysis.fit_available(carried) for analysis in setting.analyses]
+            for fits in results:
+                fits.completed = lambda r: [to_frame(carried, r)]
+                fits.details = lambda r: Details([BIASED_BASELINE])
+            return results
+
+        return Handler(fit, in_blocks=True)

@@ -1,0 +1,72 @@
+"""What an imputation method is: it only draws, and this fits and pools."""
+
+import dataclasses
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastmc.analysis.fits import Details, Fits
+from fastmc.analysis.imputations import Imputations
+from fastmc.core.batch import Batch
+from fastmc.methods.execution import Execution
+from fastmc.methods.method import BIASED_BASELINE, Handler, Method, Setting
+
+
+@dataclass(frozen=True)
+class Drawer:
+    """An imputation method, ready for one setting: `draw(execution, batch)` makes m imputations.
+
+    The other fields are those of a `Handler`.
+    """
+
+    draw: Callable[[Execution, Batch], Imputations]
+    m: int
+    notes: tuple[str, ...] = ()
+    in_blocks: bool = False
+    runs_user_code: bool = False
+
+
+class ImputationMethod(Method):
+    """All analyses share one set of imputations."""
+
+    def drawer(self, setting: Setting) -> Drawer:
+        raise NotImplementedError(f"{type(self).__name__} must define drawer")
+
+    def has_normal_intervals(self) -> bool:
+        return False
+
+    def details(self, setting: Setting, imputations: Imputations, r: int) -> Details:
+        return imputations.details(r)
+
+    def finish(self, fits: Fits, setting: Setting, imputations: Imputations, seed: int | None) -> Fits:
+        """The fits of the imputations, with what there is to say of these."""
+
+        def details(r: int) -> Details:
+            found = self.details(setting, imputations, r)
+            if imputations.m == 1:
+                found.notes.append(BIASED_BASELINE)
+            else:
+                found.title, found.seed = f"{imputations.m} imputations, seed {seed}", seed
+            return found
+
+        return dataclasses.replace(
+            fits,
+            df=np.full(fits.df.shape, np.inf) if self.has_normal_intervals() else fits.df,
+            notes=imputations.notes,
+            failures=fits.failures | imputations.failures,
+            details=details,
+            completed=imputations.frames,
+        )
+
+    def bind(self, setting: Setting) -> Handler:
+        drawer = self.drawer(setting)
+
+        def fit(execution: Execution, batch: Batch) -> list[Fits]:
+            imputations = drawer.draw(execution, batch)
+            return [
+                self.finish(analysis.fit_imputed(imputations), setting, imputations, execution.seed)
+                for analysis in setting.analyses
+            ]
+
+        return Handler(fit, drawer.notes, drawer.in_blocks, drawer.runs_user_code, drawer.m)

@@ -1,0 +1,104 @@
+"""What an imputation model takes from the data: its columns, their holes, and the levels that were seen.
+
+Nearly all replications of a study agree in these, and so share one model.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastmc.core.batch import Batch
+from fastmc.core.columns import Column
+from fastmc.methods.method import Setting
+from fastmc.methods.mi.auxiliary import choose_auxiliary, may_help, most_auxiliary
+from fastmc.methods.mi.choices import Choices
+from fastmc_kernels.compiler.jit import Floats, Integers
+
+
+class Facts(NamedTuple):
+    used: tuple[int, ...]
+    incomplete: frozenset[int]
+    unseen: frozenset[tuple[int, int]] = (
+        frozenset()
+    )  # columns, each with the position of a label that no row has
+
+
+def positions(values: Floats, stored: tuple[float, ...]) -> Integers:
+    """Where each value is in `stored`; anywhere, for one that is not."""
+    order = np.argsort(stored)
+    return order[np.searchsorted(np.array(stored)[order], values).clip(max=len(stored) - 1)]
+
+
+def _level_counts(batch: Batch, j: int, column: Column) -> Integers:
+    """(replications, levels): the observed rows."""
+    values, levels = batch.values[:, j], len(column.labels)
+    codes = values if column.levels else positions(values, column.stored)
+    codes = np.where(batch.observed[:, j], codes, levels).astype(np.int64)
+    codes += (levels + 1) * np.arange(len(batch))[:, None]
+    counts = np.bincount(codes.ravel(), minlength=len(batch) * (levels + 1))
+    return counts.reshape(len(batch), levels + 1)[:, :levels]
+
+
+class FactFinder:
+    def __init__(self, setting: Setting, choices: Choices) -> None:
+        self._setting, self._choices = setting, choices
+        self._own = setting.analysed | choices.in_equations
+        self._required = self._own | choices.named
+        offered = range(len(setting.columns)) if choices.auxiliary is None else choices.auxiliary
+        self.candidates = [j for j in sorted(offered) if j not in self._own]
+        self._labelled = [
+            j
+            for j, column in enumerate(setting.columns)
+            if column.levels or (column.labels and j in choices.factors | choices.imputers.keys())
+        ]
+        # Whether a column is complete decides if its interactions can be predictors.
+        terms = [term for analysis in setting.regressions for term in analysis.x.expressions]
+        terms += [term for own in choices.selection.values() for term in own]
+        in_products = frozenset(j for term in terms if term.column is None for j in term.inputs)
+        self._watched = sorted(
+            setting.incomplete & in_products if setting.holes_known else setting.incomplete
+        )
+
+    def _helpers(self, incomplete: frozenset[int]) -> list[int]:
+        """The candidates, but for those that a baseline would have to impute and cannot."""
+        baseline, columns = self._choices.baseline, self._setting.columns
+        if baseline is None:
+            return self.candidates
+        return [j for j in self.candidates if j not in incomplete or columns[j].kind in baseline.kinds]
+
+    def before_data(self) -> Facts:
+        """Those of a large data set, as far as they are known, by which a mistake shows before any work."""
+        incomplete = self._setting.incomplete if self._setting.holes_known else frozenset()
+        return Facts(tuple(sorted(self._required.union(self._helpers(incomplete)))), incomplete)
+
+    def must_choose(self, rows: int) -> bool:
+        if self._choices.auxiliary is not None:
+            return False
+        always_help = all(may_help(self._setting.columns[j], rows, True) for j in self.candidates)
+        return len(self.candidates) > most_auxiliary(rows) or not always_help
+
+    def _used(self, batch: Batch, incomplete: frozenset[int]) -> tuple[int, ...]:
+        helpers = self._helpers(incomplete)
+        if self.must_choose(batch.values.shape[2]):
+            helpers = choose_auxiliary(batch, helpers, self._own)
+        return tuple(sorted(self._required.union(helpers)))
+
+    def of(self, batch: Batch) -> list[Facts]:
+        """Those of each replication."""
+        complete: dict[int, set[int]] = {}
+        unseen: dict[int, set[tuple[int, int]]] = {}
+        if self._watched:
+            for r, place in np.argwhere(batch.observed[:, self._watched].all(axis=2)).tolist():
+                complete.setdefault(r, set()).add(self._watched[place])
+        for j in self._labelled:
+            for r, level in np.argwhere(_level_counts(batch, j, batch.columns[j]) == 0).tolist():
+                unseen.setdefault(r, set()).add((j, level))
+
+        def find(r: int) -> Facts:
+            incomplete = self._setting.incomplete - complete.get(r, set())
+            return Facts(self._used(batch[r : r + 1], incomplete), incomplete, frozenset(unseen.get(r, ())))
+
+        if self.must_choose(batch.values.shape[2]):
+            return [find(r) for r in range(len(batch))]
+        usual = Facts(self._used(batch, self._setting.incomplete), self._setting.incomplete)
+        return [find(r) if r in complete or r in unseen else usual for r in range(len(batch))]

@@ -1,0 +1,77 @@
+"""Chained equations in which the outcome is imputed from a selection model."""
+
+import dataclasses
+
+from fastmc.analysis.fits import Details
+from fastmc.analysis.imputations import Imputations
+from fastmc.analysis.regression import Regression
+from fastmc.core.columns import locate
+from fastmc.core.options import Equation, at
+from fastmc.errors import InputError
+from fastmc.formulas.formula import read_predictors
+from fastmc.methods.heckman_ml import fit_selection_model
+from fastmc.methods.method import EVERY_COLUMN, Mentions, Setting
+from fastmc.methods.mi.choices import Choices
+from fastmc.methods.mi.mice import Mice
+from fastmc.methods.selection import second_equation
+from fastmc_kernels import STATUS_NAMES
+from fastmc_kernels.families.gaussian import GAUSSIAN
+from fastmc_kernels.families.probit import PROBIT
+from fastmc_kernels.imputers.heckman import HECKMAN
+
+
+class Heckman(Mice):
+    """The outcome's own equation is the analysis's, unless `predictors` names another.
+
+    Without `selection`, that equation has every other column, and the analyses' further terms.
+    """
+
+    outcome: str | None = None
+    selection: Equation | None = None
+
+    def mentions(self) -> Mentions:
+        own = super().mentions()
+        terms = own.terms if self.outcome is None else (*own.terms, self.outcome)
+        return Mentions(terms, (self.selection or EVERY_COLUMN,), own.factors)
+
+    def _outcome(self, setting: Setting) -> int:
+        if self.outcome is not None:
+            return locate(self.outcome, setting.columns)
+        outcomes = {analysis.outcome_column for analysis in setting.regressions}
+        if len(outcomes) != 1 or (outcome := outcomes.pop()) is None:
+            raise InputError('the analyses have no single column as outcome; name it with outcome = "y"')
+        return outcome
+
+    def choices(self, setting: Setting) -> Choices:
+        choices, j = super().choices(setting), self._outcome(setting)
+        terms = [term for a in setting.regressions if a.outcome_column == j for term in a.x.expressions]
+        is_binary = len(setting.columns[j].labels) == 2
+        choices = dataclasses.replace(
+            choices,
+            imputers={**choices.imputers, j: HECKMAN},
+            outcome_terms={j: terms} if terms else {},
+            factors=choices.factors | {j} if is_binary else choices.factors,
+        )
+        if self.selection is None:
+            return dataclasses.replace(choices, auxiliary=frozenset(range(len(setting.columns))))
+        with at("selection"):
+            selection = read_predictors(self.selection, setting.columns, frozenset([j]))
+            if j in selection.design.inputs:
+                raise InputError("it cannot hold the outcome itself")
+        return dataclasses.replace(
+            choices, selection={j: selection.design.expressions}, factors=choices.factors | selection.factors
+        )
+
+    def details(self, setting: Setting, imputations: Imputations, r: int) -> Details:
+        details, j = super().details(setting, imputations, r), self._outcome(setting)
+        is_binary = len(setting.columns[j].labels) == 2
+        for analysis in setting.regressions:
+            if analysis.outcome_column == j:
+                plain = Regression(analysis.formula, PROBIT if is_binary else GAUSSIAN, setting.columns)
+                second = second_equation(self.selection or EVERY_COLUMN, plain, setting)
+                fits = fit_selection_model(plain, second, is_binary, imputations.batch[r : r + 1])
+                details.tables, status = fits.details(0).tables, STATUS_NAMES[fits.status[0]]
+                details.notes.append(
+                    f"the selection equation and rho are those of heckman-ml (status {status})"
+                )
+        return details

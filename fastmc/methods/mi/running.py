@@ -1,0 +1,68 @@
+"""Handing chains to the kernels."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastmc.core.batch import Batch
+from fastmc.errors import InputError
+from fastmc.methods.execution import Chains
+from fastmc.methods.mi.choices import load_imputer
+from fastmc_kernels import IMPUTERS, OK, Plan
+from fastmc_kernels.batches import impute_batch
+from fastmc_kernels.compiler.jit import Flags, Floats, Generator, Integers
+from fastmc_kernels.imputers.in_python import raise_pending
+
+_BYTES_PER_VALUE = 20  # of a running chain's design
+_QUICK_VISITS = 1e6  # to values; they take about as long as a blink
+
+
+class Outcome(NamedTuple):
+    """How each replication's chains ended: the status, the column at fault, and `Chain.adjusted`."""
+
+    status: Integers
+    culprit: Integers
+    adjusted: Flags
+
+    def followed_by(self, later: "Outcome") -> "Outcome":
+        """Of more chains on the same data. The first failure counts."""
+        is_ok = self.status == OK
+        return Outcome(
+            np.where(is_ok, later.status, self.status),
+            np.where(is_ok, later.culprit, self.culprit),
+            self.adjusted | later.adjusted,
+        )
+
+
+def check_size(plan: Plan, names: list[str], has_holes: Flags) -> None:
+    """Refuse a model that is past its imputer's limit."""
+    widths = np.maximum(plan.levels - 1, 1)
+    for j in np.flatnonzero(has_holes).tolist():
+        limit = IMPUTERS.records[plan.imputers[j]].most_coefficients
+        if (coefficients := widths[j] * (1 + widths @ plan.predictors[j])) > limit:
+            raise InputError(
+                f"imputing the {widths[j] + 1} levels of {names[j]!r} takes {coefficients:,} coefficients "
+                f"and the limit is {limit:,}; merge levels, name fewer predictors for it, or carry it"
+            )
+
+
+def describe_chains(plan: Plan, rows: int, m: int, iterations: int, share_a_fit: bool, copies: int) -> Chains:
+    size = rows * int(np.maximum(plan.levels - 1, 1).sum())
+    visits = size * iterations * (1 if share_a_fit else m)
+    are_quick = visits < _QUICK_VISITS and plan.levels.max() < 10
+    return Chains(m, share_a_fit, size * _BYTES_PER_VALUE * copies, are_quick)
+
+
+def load_imputers(plan: Plan, has_holes: Flags) -> None:
+    """Here, and not from inside a kernel, so that an error or Ctrl-C gets through."""
+    for number in set(plan.imputers[has_holes].tolist()):
+        load_imputer(IMPUTERS.records[number])
+
+
+def run_plan(
+    rng: Generator, plan: Plan, data: Batch, iterations: Integers, out: Floats, trace: Floats
+) -> Outcome:
+    """Fill `out` (replications, chains, room) and `trace` (chains, iterations, any columns, 2)."""
+    outcome = Outcome(*impute_batch(rng, data.values, data.observed, plan, iterations, out, trace))
+    raise_pending()
+    return outcome

@@ -1,0 +1,205 @@
+"""A user's table with its imputations."""
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from fastmc.analysis.estimates import Estimates, as_lines
+from fastmc.analysis.imputations import Imputations
+from fastmc.analysis.regression import DEFAULT_FAMILY, Regression, find_family
+from fastmc.analysis.returned import pool_returned, read_returned, require_terms
+from fastmc.core.functions import name_of
+from fastmc.core.options import listed
+from fastmc.core.text import quoted
+from fastmc.errors import InputError, whole_number
+from fastmc.methods.mi.chains import ChainImputations
+from fastmc.methods.mi.mixing import drift_notes
+from fastmc.own_data import diagnostics
+from fastmc.own_data.arguments import Table, known, read_frame
+from fastmc.own_data.filling import filled
+from fastmc.own_data.formula import Formula
+from fastmc.own_data.replication import Replication
+from fastmc_kernels import BOUNDARY, Family
+from fastmc_kernels.compiler.jit import Floats
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def by_column(drawn: Imputations) -> dict[str, Floats]:
+    """The (m, holes) imputations of each incomplete column of one table, as views."""
+    holes = np.count_nonzero(~drawn.left[0], axis=1)
+    parts = zip(drawn.batch.columns, holes, np.cumsum(holes), strict=True)
+    return {column.name: drawn.values[0, :, end - size : end] for column, size, end in parts if size}
+
+
+class Imputed:
+    """The data and their m imputations. Iterating gives the completed tables, one at a time."""
+
+    def __init__(self, data: pd.DataFrame, drawn: ChainImputations, seed: int, notes: list[str]) -> None:
+        assert drawn.model is not None
+        self._data, self._notes, self._columns = data, notes, drawn.batch.columns
+        self._model, self._traces = drawn.model, drawn.traces
+        self._all_values, self._values = drawn.values, by_column(drawn)
+        self.m, self.seed, self.iterations = drawn.m, seed, drawn.iterations
+        self.methods = {
+            column.name: imputer.name if column.name in drawn.traces else "computed"
+            for column, imputer in zip(drawn.model.columns, drawn.model.imputers, strict=True)
+            if column.name in self._values
+        }
+
+    @cached_property
+    def _table(self) -> Table:
+        return read_frame(self._data)
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """What was done beyond the options, and what to beware of."""
+        return self._notes + drift_notes(self._traces)
+
+    def __len__(self) -> int:
+        return self.m
+
+    def __iter__(self) -> Iterator[pd.DataFrame]:
+        return map(self.complete, range(self.m))
+
+    def complete(self, i: int = 0) -> pd.DataFrame:
+        """A new table with the i-th imputation filled in, counting from 0."""
+        i, completed = whole_number("the imputation", i, 0, self.m - 1), self._data.copy()
+        for position, (name, series) in enumerate(self._table.items()):
+            if name in self._values:
+                completed.isetitem(position, filled(series, self._values[name][i]))
+        return completed
+
+    def long_parts(self) -> Iterator[pd.DataFrame]:
+        """The data as `.imp` 0, then each imputation; `.id` counts the rows from 1."""
+        if taken := {".imp", ".id"} & self._table.keys():
+            raise InputError(f"the data have a column {max(taken)!r} already; were they imputed before?")
+        for i in range(self.m + 1):
+            part = (self.complete(i - 1) if i else self._data).reset_index(drop=True)
+            part.insert(0, ".id", part.index + 1)
+            part.insert(0, ".imp", i)
+            yield part
+
+    def long(self) -> pd.DataFrame:
+        """All of `long_parts` in one table, as R's `mice::as.mids` reads it."""
+        return pd.concat(self.long_parts(), ignore_index=True)
+
+    def fit(
+        self,
+        formula: str | Callable[[pd.DataFrame], Any],
+        family: str | Family | None = None,
+        terms: Any = None,
+    ) -> Estimates:
+        """Fit a formula, or apply a function, to each completed table, and pool.
+
+        A function returns a statsmodels result, a fastmc fit, or a table of `estimate` and `se` by term.
+        `terms` names those of its terms to keep; by default all.
+        """
+        if self.m < 2:
+            raise InputError("pooling needs at least two imputations; raise m")
+        if callable(formula):
+            if family is not None:
+                raise InputError("a function fits its own model, so it takes no family")
+            estimates = self._fit_function(formula, terms)
+        else:
+            if terms is not None:
+                raise InputError("terms goes with a function; a formula names its own")
+            estimates = self._fit_formula(formula, find_family(family or DEFAULT_FAMILY))
+        estimates.title += f", mice, {self.m} imputations, seed {self.seed}"
+        estimates.seed, estimates.notes = self.seed, list(dict.fromkeys(estimates.notes + self.notes))
+        return estimates
+
+    def _fit_function(self, function: Callable[[pd.DataFrame], Any], terms: Any) -> Estimates:
+        results = [read_returned(function(table)) for table in self]
+        every_term = list(dict.fromkeys(term for result in results for term in result.terms))
+        wanted = every_term if terms is None else listed(terms)
+        for result in results:
+            require_terms(result, wanted, every=True)
+        fits = pool_returned(results, wanted, len(self._data))
+        failed = [term for term, status in zip(wanted, fits.statuses[0], strict=True) if status > BOUNDARY]
+        notes = (
+            [f"{quoted(failed)} failed in some imputations, and a subset is never pooled"] if failed else []
+        )
+        return Estimates.of(fits, wanted, name_of(function), len(self._data), notes)
+
+    def _fit_formula(self, text: str, family: Family) -> Estimates:
+        formula = Formula(text, self._table)
+        replication = Replication({name: self._table[name] for name in formula.names}, formula, family)
+        analysis, own = replication.analysis, {column.name: column for column in replication.batch.columns}
+        fits = analysis.fit_imputed(self._imputations_for(replication))
+        imputed = {column.name for column in self._columns}
+        columns = [own.get(column.name, column) for column in self._columns]
+        columns += [column for name, column in own.items() if name not in imputed]
+        caveats = self._model.caveats(Regression(formula.text, family, columns), columns)
+        notes = [*replication.notes, *replication.explain(fits), *caveats]
+        return Estimates.of(fits, analysis.terms, f"{text}: {family.name}", len(self._data), notes)
+
+    def _imputations_for(self, replication: Replication) -> Imputations:
+        batch, names = replication.batch, []
+        for j in sorted(replication.setting.incomplete):
+            name = batch.columns[j].name
+            if name not in self._values:
+                raise InputError(f"column {name!r} was carried, so it still has missing values")
+            is_factor = j in replication.analysis.predictors.factors and len(batch.columns[j].labels) > 2
+            if is_factor and not np.isin(self._values[name], batch.columns[j].stored).all():
+                raise InputError(f"{name!r} is a factor here, but was imputed with other values too")
+            names.append(name)
+        if names == list(self._values):  # no copy of what may be most of the memory in use
+            values = self._all_values
+        else:
+            values = np.concatenate([np.empty((self.m, 0)), *(self._values[name] for name in names)], axis=1)[
+                None
+            ]
+        return Imputations(batch, batch.observed, values, np.zeros(1, np.int64))
+
+    def pattern(self) -> pd.DataFrame:
+        return diagnostics.missing_pattern(self._data)
+
+    def traces(self) -> pd.DataFrame:
+        """The mean and SD of each column's imputed values, by chain and iteration."""
+        return diagnostics.trace_table(self._traces)
+
+    def rhat(self) -> pd.DataFrame:
+        """R-hat of those means and SDs, over the later half of the iterations."""
+        return diagnostics.rhat_table(self._traces)
+
+    def compare(self) -> pd.DataFrame:
+        """The mean and SD of observed and of imputed values; for a factor, the share of each level."""
+        return diagnostics.comparison(self._samples(None))
+
+    def _samples(self, columns: Any) -> list[diagnostics.Sample]:
+        return [diagnostics.Sample.of(n, self._table[n], self._values[n]) for n in self._chosen(columns)]
+
+    def _chosen(self, columns: Any) -> list[str]:
+        names = list(self._values) if columns is None else known(columns, self._table)
+        if unimputed := [name for name in names if name not in self._values]:
+            raise InputError(f"nothing was imputed in {quoted(unimputed)}")
+        return names
+
+    def plot_pattern(self) -> "Figure":
+        from fastmc.own_data.plots import plot_pattern
+
+        return plot_pattern(self._data)
+
+    def plot_traces(self, columns: Any = None) -> "Figure":
+        from fastmc.own_data.plots import plot_traces
+
+        return plot_traces(
+            {name: self._traces[name] for name in self._chosen(columns) if name in self._traces}
+        )
+
+    def plot_imputed(self, columns: Any = None) -> "Figure":
+        from fastmc.own_data.plots import plot_imputed
+
+        return plot_imputed(self._samples(columns))
+
+    def __repr__(self) -> str:
+        title = f"{self.m} imputations of {len(self._data):,} rows"
+        title += f", {self.iterations} iterations, seed {self.seed}"
+        missing = {name: values.shape[1] for name, values in self._values.items()}
+        columns = pd.DataFrame({"missing": missing, "method": self.methods})
+        return as_lines(title, columns.to_string() if missing else "Nothing was imputed.", notes=self.notes)

@@ -1,0 +1,136 @@
+"""A user's table as one replication: the columns, arrays and setting that a study would hand to a method."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import pandas as pd
+
+from fastmc.analysis.fits import Fits
+from fastmc.analysis.regression import Regression
+from fastmc.core.batch import Batch
+from fastmc.core.columns import Column
+from fastmc.core.frames import describe, holds_numbers, is_time, to_batch, with_numbers_as_labels
+from fastmc.core.progress import showing_progress
+from fastmc.core.text import quoted
+from fastmc.errors import InputError
+from fastmc.methods.execution import TableExecution
+from fastmc.methods.method import Setting
+from fastmc.own_data.arguments import Table, read_seed
+from fastmc.own_data.formula import Formula
+from fastmc.own_data.roles import check_not_numbers
+from fastmc_kernels import NOT_CONVERGED, SEPARATED, SINGULAR, TOO_FEW_ROWS, Family
+
+_LARGEST = 1e150  # whose square is still finite
+_FAILURES = {
+    SEPARATED: "the predictors separate the outcome, so no finite estimate exists; the method firth has one",
+    NOT_CONVERGED: "the fit did not converge; try a smaller model",
+    SINGULAR: "some terms are constant or collinear in the rows used; remove one of them",
+    TOO_FEW_ROWS: "there are too few observed rows for this model, or no missing outcome to model",
+}
+
+
+def _describe(name: str, series: pd.Series, is_factor: bool, may_be_binary: bool) -> Column:
+    column = describe(name, series, used_only=True)
+    if not holds_numbers(series) or (column.labels and not is_factor):
+        return column
+    if is_factor or (may_be_binary and series.nunique() == 2):
+        return with_numbers_as_labels(column, series)
+    return column
+
+
+class Replication:
+    """`keep` marks the rows to use, which decide the levels of the formula's factors.
+
+    `factors` are numeric columns whose values may serve as labels, and `named` those of which it matters
+    whether they have just two values.
+    """
+
+    def __init__(
+        self,
+        table: Table,
+        formula: Formula | None,
+        family: Family,
+        keep: np.ndarray | None = None,
+        factors: Collection[str] = (),
+        named: Collection[str] = (),
+    ) -> None:
+        self._table, self._formula, self.notes = table, formula, list[str]()
+        self._rows = table if keep is None else {name: series[keep] for name, series in table.items()}
+        self._factors = {*factors, *(formula.factors if formula else ())}
+        self._named = {*named, *(formula.outcomes if formula else ())}
+        columns = tuple(map(self._column, table))
+        self.batch: Batch = to_batch(self._rows, columns)
+        analyses = (self._regression(formula, family),) if formula else ()
+        incomplete = frozenset(np.flatnonzero(~self.batch.observed[0].all(axis=1)).tolist())
+        self.setting = Setting(columns, incomplete, analyses, self.batch.values.shape[2])
+        values = self.batch.values[0]
+        self._low = np.fmin.reduce(values, axis=1, initial=np.inf)
+        self._high = np.fmax.reduce(values, axis=1, initial=-np.inf)
+        if len(vast := np.flatnonzero(np.fmax(self._high, -self._low) > _LARGEST)):
+            raise InputError(
+                f"column {columns[vast[0]].name!r} holds a value beyond {_LARGEST:g}; drop it or carry it"
+            )
+
+    def _column(self, name: str) -> Column:
+        series, is_factor = self._table[name], name in self._factors
+        if not series.count():
+            raise InputError(f"column {name!r} has no observed value; drop it or carry it")
+        if not is_factor:
+            check_not_numbers(name, series)
+        column = _describe(name, series, is_factor, name in self._named)
+        if self._formula is None or name not in self._formula.names:
+            return column
+        if is_time(series):
+            self.notes.append(
+                f"{name!r} is counted in days{' from 1970' if series.dtype.kind == 'M' else ''}"
+            )
+        elif name not in self._formula.outcomes and (column.coded or is_factor) and self._rows[name].count():
+            everywhere, column = column, _describe(name, self._rows[name], is_factor, False)
+            if gone := [label for label in everywhere.labels if label not in column.labels]:
+                self.notes.append(f"no row that was used has {name} = {quoted(gone)}")
+            if len(column.labels) == 1:
+                self.notes.append(f"{name!r} has a single level, so its effect cannot be estimated")
+        return column
+
+    def _regression(self, formula: Formula, family: Family) -> Regression:
+        analysis = Regression(formula.text, family, self.batch.columns)
+        if analysis.outcome_column is not None:
+            outcome = self.batch.columns[analysis.outcome_column]
+            is_recoded = analysis.has_binary_outcome and outcome.labels != (0, 1)
+            if len(outcome.labels) == 2 and (outcome.coded or is_recoded):
+                self.notes.append(
+                    f"the event is {outcome.name} = {outcome.labels[1]}, against {outcome.labels[0]}"
+                )
+        return analysis
+
+    @property
+    def analysis(self) -> Regression:
+        return self.setting.regressions[0]
+
+    @property
+    def constant(self) -> list[str]:
+        return [self.batch.columns[j].name for j in np.flatnonzero(self._low == self._high)]
+
+    def explain(self, fits: Fits) -> list[str]:
+        """Why a fit failed. A term that is not a number is the user's to correct, so it is an error."""
+        status = int(fits.status[0])
+        if status == SINGULAR:
+            self.check_finite()
+        return [_FAILURES[status]] if status in _FAILURES else []
+
+    def check_finite(self) -> None:
+        for analysis in self.setting.regressions:
+            names = [*[analysis.outcome_text] * len(analysis.y.expressions), *analysis.predictors.names]
+            values = np.concatenate([analysis.y(self.batch.values)[0], analysis.x(self.batch.values)[0]])
+            for name, term, row in zip(
+                names, (*analysis.y.expressions, *analysis.x.expressions), values, strict=True
+            ):
+                if not np.isfinite(row[self.batch.complete_rows(term.inputs)[0]]).all():
+                    raise InputError(f"{name} is not finite in some rows, as the log of 0 is not")
+
+
+@contextmanager
+def executing(label: str, seed: int | None, workers: int | None, progress: bool) -> Iterator[TableExecution]:
+    with showing_progress(label, progress) as bar:
+        yield TableExecution.of(read_seed(seed), workers, bar)

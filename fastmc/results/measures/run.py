@@ -1,0 +1,101 @@
+"""A stored run's estimates and their measures."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import pandas as pd
+
+from fastmc.core.measure_names import factor_column
+from fastmc.errors import unknown
+from fastmc.results.measures.overview import extent
+from fastmc.results.measures.slicing import Where, resolve
+from fastmc.results.measures.source import StoredRun
+from fastmc.results.measures.summary import summarize_cells
+
+
+class MeasuredRun:
+    """The tables of `Results`."""
+
+    def __init__(self, run: StoredRun) -> None:
+        self._run = run
+        self._summaries: dict[tuple[str, bool], pd.DataFrame] = {}
+        self.path: Path = run.path
+        self.record = run.record
+        study = self.record["study"]
+        self.name: str = study.get("name") or self.path.name
+        self.factors: list[str] = list(study.get("grid", {}))
+        self.methods: list[str] = list(study["methods"])
+
+    def __repr__(self) -> str:
+        return f"<Results of {self.name} in {self.path}: {self.extent}; {', '.join(self.methods)}>"
+
+    @property
+    def extent(self) -> str:
+        """The cells and replications that are there, and those planned if they are more."""
+        return extent(self.summary(), self.record["study"])[0]
+
+    def cells(self, where: Where = None) -> Iterator[pd.DataFrame]:
+        """The estimates one cell at a time, for runs too large to hold at once."""
+        wanted = resolve(self.summary(), where) if where else {}
+        source = {factor_column(factor): factor for factor in self.factors}
+        for rows in self._run.cells():
+            for column, levels in wanted.items():
+                rows = rows[rows[source.get(column, column)].isin(levels)]
+            if len(rows):
+                yield _without_categories(rows)
+
+    def estimates(self, where: Where = None) -> pd.DataFrame:
+        """One row per cell, replication, method and term."""
+        parts = list(self.cells(where))
+        if not parts:
+            values = ["estimate", "se", "df", "lower", "upper", "truth", "status"]
+            return pd.DataFrame(columns=[*self.factors, "replication", "method", "term", *values])
+        return pd.concat(parts, ignore_index=True)
+
+    def summary(self, reference: str | None = None, complete_only: bool = False) -> pd.DataFrame:
+        """One row per cell, method and term, with every measure beside its Monte Carlo SE.
+
+        `rel_precision` is against `reference`: by default `listwise`, or else the first method.
+        `complete_only` keeps, for each term, the replications in which every method succeeded.
+        """
+        if reference is None:
+            reference = "listwise" if "listwise" in self.methods else self.methods[0]
+        if reference not in self.methods:
+            raise unknown("method", reference, self.methods)
+        if (reference, complete_only) not in self._summaries:
+            sample_terms, own = self.record.get("sample_truth", ()), self.record["study"].get("measures", ())
+            self._summaries[reference, complete_only] = summarize_cells(
+                self._run.cells(),
+                self.factors,
+                reference,
+                complete_only,
+                sample_terms,
+                own_measures=list(own),
+            )
+        return self._summaries[reference, complete_only].copy()
+
+    def timings(self) -> pd.DataFrame:
+        """The time that each method took in each cell."""
+        timings = _without_categories(self._run.timings())
+        replications = timings["replications"].where(timings["replications"] > 0)
+        return timings.assign(ms_per_replication=1000 * timings["seconds"] / replications)
+
+    def notes(self) -> pd.DataFrame:
+        """What fastmc decided by itself, such as longer chains, and in how many replications of each cell."""
+        return self._run.notes()
+
+    def anova(self, measure: str, where: Where = None, order: int | None = None) -> pd.DataFrame:
+        """Type II ANOVA of a measure on method and the factors, largest effect first.
+
+        Each cell and method gives one value, the mean over the terms. `full` is left out unless `where`
+        names it. Interactions go up to `order`: by default 2, or 1 if that would leave no residual.
+        The last row, the residual, is the error term. `.attrs["note"]` says all this for a caption.
+        """
+        from fastmc.results.measures.anova import anova
+
+        return anova(self.summary(), measure, where, order)
+
+
+def _without_categories(table: pd.DataFrame) -> pd.DataFrame:
+    """Categoricals keep unused levels and refuse new ones, which surprises people who filter and relabel."""
+    return table.astype({name: table[name].cat.categories.dtype for name in table.select_dtypes("category")})

@@ -1,0 +1,195 @@
+"""Laying a chain out for one data set."""
+
+import math
+
+import numpy as np
+
+from fastmc_kernels.chained.chain import COLUMN, ROW, Chain, observed_cases
+from fastmc_kernels.chained.imputer import MOST_OPTIONS, Room, Shape, default_option, has_selection, room_for
+from fastmc_kernels.chained.plan import Plan, check_plan
+from fastmc_kernels.compiler.jit import Flags, Floats, Indices, Integers, inlined, routine, setup, signed
+from fastmc_kernels.compiler.lanes import WIDTH, first_of, load, padded, store, zero_rows
+from fastmc_kernels.numerics.checks import MOST_ROWS
+from fastmc_kernels.numerics.linalg import fill, gather, mean_and_sd
+from fastmc_kernels.numerics.newton import new_workspace
+from fastmc_kernels.numerics.sorting import new_pool
+
+
+@routine
+def _split_cases(observed: Flags, order: Indices) -> int:
+    """List the observed cases, then the missing ones; returns how many are observed.
+
+    Each case is written, and kept only if it belongs, which spares a branch. So `order` has a spare place.
+    """
+    n, seen = len(observed), 0
+    for i in range(n):
+        order[seen] = i
+        seen += observed[i]
+    place = seen
+    for i in range(n):
+        order[place] = i
+        place += not observed[i]
+    return seen
+
+
+@routine
+def _place_columns(observed: Flags, plan: Plan, columns: np.ndarray, order: Indices) -> tuple[int, int]:
+    """Give each column its rows of the design and its imputed values; returns how many there are of each."""
+    height, values = 1, 0
+    for j in range(len(columns)):
+        column = columns[j]
+        column.imputer, column.levels, column.delta = plan.imputers[j], plan.levels[j], plan.delta[j]
+        column.observed = _split_cases(observed[j], order[j])
+        column.missing = observed.shape[1] - column.observed
+        column.row, column.width, column.first_value = height, max(column.levels - 1, 1), values
+        height += column.width + has_selection(column.imputer)
+        values += column.missing
+    return height, values
+
+
+@routine
+def _label_rows(columns: np.ndarray, rows: np.ndarray) -> None:
+    for j in range(len(columns)):
+        column = columns[j]
+        for r in range(column.row, column.row + column.width):
+            rows[r].column, rows[r].two_valued = j, column.levels > 0
+        if has_selection(column.imputer):
+            missingness = rows[column.row + column.width]
+            missingness.column, missingness.two_valued = j, True
+
+
+@routine
+def _list_rows(chosen: Flags, j: int, rows: np.ndarray, out: Integers) -> int:
+    """The intercept and the design rows of the chosen columns but j; returns their number."""
+    size = 1
+    for r in range(1, len(rows)):
+        c = rows[r].column
+        if c != j and chosen[c]:
+            out[size] = r
+            size += 1
+    return size
+
+
+@routine
+def _share_room(columns: np.ndarray, height: int) -> tuple[Room, int]:
+    """Room for all imputers, and the most recipients. What they keep adds up, and the rest is shared."""
+    kept = parameters = fitted_rows = fitted_cases = recipient_rows = recipients = 0
+    scratch_rows = 1  # the chain's own
+    for column in columns:
+        if column.missing == 0:
+            continue
+        shape = Shape(
+            column.observed, column.missing, column.levels, column.predictors, column.selectors, height
+        )
+        own = room_for(column.imputer, shape)
+        column.first_kept, column.kept = kept, own.kept
+        kept += own.kept
+        parameters, scratch_rows = max(parameters, own.parameters), max(scratch_rows, own.scratch_rows)
+        fitted_rows, fitted_cases = max(fitted_rows, own.fitted_rows), max(fitted_cases, own.fitted_cases)
+        recipient_rows, recipients = max(recipient_rows, own.recipient_rows), max(recipients, column.missing)
+    return Room(kept, parameters, scratch_rows, fitted_rows, fitted_cases, recipient_rows), recipients
+
+
+@inlined
+def _staggered(n: int) -> int:
+    """An odd number of packs, so that the rows of a matrix do not compete for the same cache sets."""
+    return padded(n) | WIDTH
+
+
+@routine
+def _fill_options(plan: Plan, options: Floats) -> None:
+    for j in range(len(options)):
+        for i in range(MOST_OPTIONS):
+            if len(plan.options) and not math.isnan(plan.options[j, i]):
+                options[j, i] = plan.options[j, i]
+            else:
+                options[j, i] = default_option(signed(plan.imputers[j]) * MOST_OPTIONS + i)
+
+
+@routine
+def _standardise(chain: Chain, r: int, cases: Indices) -> None:
+    """Centre and scale a design row by its values at `cases`; a constant one becomes zero."""
+    row, values, n = chain.rows[r], chain.design[r], chain.values.shape[1]
+    if len(cases):
+        known = chain.work.rows[0]
+        gather(values, cases, known)
+        row.centre, row.sd = mean_and_sd(known, len(cases))
+    if not math.isfinite(row.sd):
+        raise ValueError("an observed value is NaN, infinite, or too large to square")
+    row.shrink = 1.0 / row.sd if row.sd > 0.0 else 0.0
+    for i in range(0, n, WIDTH):
+        store(values, i, first_of((load(values, i) - row.centre) * row.shrink, n - i))
+
+
+@routine
+def _check_codes(values: Floats, cases: Indices, levels: int) -> None:
+    for i in cases:
+        if not (0 <= values[i] < levels and values[i] == math.floor(values[i])):
+            raise ValueError("a column with levels must hold the codes 0 to levels - 1")
+
+
+@routine
+def _fill_design(chain: Chain, observed: Flags) -> None:
+    p, n = chain.values.shape
+    fill(chain.design[0], 0, n, 1.0)
+    for j in range(p):
+        column, values, cases = chain.columns[j], chain.values[j], observed_cases(chain, j)
+        if column.levels:
+            _check_codes(values, cases, column.levels)
+        for level in range(column.width):
+            out = chain.design[column.row + level]
+            for i in cases:
+                out[i] = values[i] == level + 1 if column.levels else values[i]
+            _standardise(chain, column.row + level, cases)
+        if has_selection(column.imputer):
+            missingness = column.row + column.width
+            for i in range(n):
+                chain.design[missingness, i] = not observed[j, i]
+            _standardise(chain, missingness, chain.order[j][:n])
+
+
+@setup
+def build_chain(values: Floats, observed: Flags, plan: Plan) -> Chain:
+    """A chain for C-contiguous values and observed, both (p, n), which it only reads."""
+    p, n = values.shape
+    if observed.shape != values.shape or p == 0 or n > MOST_ROWS:
+        raise ValueError(
+            "data and observed must have one shape, with at least one column and at most 2**30 rows"
+        )
+    check_plan(plan, p)
+    columns, order = np.zeros(p, COLUMN), np.empty((p, n + 1), np.uint32)
+    height, missing_values = _place_columns(observed, plan, columns, order)
+    rows = np.zeros(height, ROW)
+    _label_rows(columns, rows)
+
+    predictor_rows, selector_rows = np.zeros((p, height + 1), np.int64), np.zeros((p, height + 1), np.int64)
+    for j in range(p):
+        column = columns[j]
+        column.predictors = _list_rows(plan.predictors[j], j, rows, predictor_rows[j])
+        column.selectors = _list_rows(plan.selection[j], j, rows, selector_rows[j])
+        predictor_rows[j, column.predictors] = column.row
+
+    room, most_recipients = _share_room(columns, height)
+    chain = Chain(
+        cells=np.zeros(missing_values),
+        adjusted=np.zeros((p, p), np.bool_),
+        values=values,
+        order=order,
+        columns=columns,
+        rows=rows,
+        predictor_rows=predictor_rows,
+        selector_rows=selector_rows,
+        options=zero_rows(p, MOST_OPTIONS),
+        donors=signed(plan.donors),
+        design=zero_rows(height, n),
+        gram=zero_rows(height, height),
+        kept=np.zeros(room.kept),
+        fitted=zero_rows(room.fitted_rows, _staggered(room.fitted_cases)),
+        recipients=zero_rows(room.recipient_rows, _staggered(most_recipients)),
+        work=new_workspace(room.parameters, room.scratch_rows, max(n, room.fitted_cases)),
+        pool=new_pool(n),
+        matched=np.zeros(padded(most_recipients), np.uint32),
+    )
+    _fill_options(plan, chain.options)
+    _fill_design(chain, observed)
+    return chain

@@ -1,0 +1,87 @@
+"""Keeping G = D D' of a chain's design D, so that a linear model need not be fitted from the data.
+
+Over a column's observed cases, the Gram matrix is G less that of its missing cases, which are usually few.
+"""
+
+from fastmc_kernels.chained.chain import Chain, gather_rows, missing_cases, observed_cases
+from fastmc_kernels.compiler.jit import inlined
+from fastmc_kernels.numerics.linalg import cholesky, gather, project, weighted_cross
+
+_DEPENDENT = 1e-12  # of a standardised row's sum of squares
+
+
+@inlined
+def start_gram(chain: Chain) -> None:
+    design = chain.design
+    weighted_cross(design, design, None, chain.values.shape[1], chain.gram, 0, 0)
+    for a in range(len(design)):
+        for b in range(a):
+            chain.gram[a, b] = chain.gram[b, a]
+
+
+@inlined
+def observed_gram(chain: Chain, j: int) -> None:
+    """Put the Gram matrix of column j's predictors and itself, where it is observed, in `work.information`.
+
+    `recipients` takes those rows at the missing cases. `fitted` is used only if these are the majority.
+    """
+    column, information = chain.columns[j], chain.work.information
+    rows = chain.predictor_rows[j][: column.predictors + 1]
+    recipients = chain.recipients[: len(rows)]
+    gather_rows(chain.design, rows, missing_cases(chain, j), recipients)
+    if column.missing <= column.observed:
+        weighted_cross(recipients, recipients, None, column.missing, information, 0, 0)
+        for a in range(len(rows)):
+            for b in range(a, len(rows)):
+                information[a, b] = chain.gram[rows[a], rows[b]] - information[a, b]
+    else:
+        fitted = chain.fitted[: len(rows)]
+        gather_rows(chain.design, rows, observed_cases(chain, j), fitted)
+        weighted_cross(fitted, fitted, None, column.observed, information, 0, 0)
+    column.has_gram = True
+
+
+@inlined
+def is_dropped(chain: Chain, t: int) -> bool:
+    """Whether `factor_predictors` found that the t-th predictor depends on the earlier ones."""
+    reciprocal_pivots = chain.work.factor[len(chain.work.factor) - 1]
+    return reciprocal_pivots[t] == 0.0
+
+
+@inlined
+def factor_predictors(chain: Chain, j: int) -> int:
+    """Factor the Gram matrix of j's predictors in `work.information`; returns its rank.
+
+    Predictors that drop out are noted in `adjusted`, unless there are simply too few cases.
+    """
+    work, k = chain.work, chain.columns[j].predictors
+    rank = cholesky(work.information, k, 0.0, _DEPENDENT * chain.values.shape[1], work.factor)
+    if rank < min(k, chain.columns[j].observed):
+        for t in range(1, k):
+            if is_dropped(chain, t):
+                chain.adjusted[j, chain.rows[chain.predictor_rows[j, t]].column] = True
+    return rank
+
+
+@inlined
+def _add_recipients(chain: Chain, j: int) -> None:
+    """Column j's row of G is that of its observed cases, plus that of its new imputations."""
+    column, rows = chain.columns[j], chain.predictor_rows[j]
+    k, of_observed, of_missing = column.predictors, chain.work.information, chain.work.gradient
+    gather(chain.design[column.row], missing_cases(chain, j), chain.recipients[k])
+    project(chain.recipients[: k + 1], chain.recipients[k], column.missing, of_missing)
+    for t in range(k + 1):
+        chain.gram[rows[t], column.row] = chain.gram[column.row, rows[t]] = of_observed[t, k] + of_missing[t]
+
+
+@inlined
+def update_gram(chain: Chain, j: int) -> None:
+    """Bring G up to date, after column j's imputations have been installed."""
+    column = chain.columns[j]
+    if column.has_gram and column.predictors + 1 == len(chain.design):
+        _add_recipients(chain, j)
+        return
+    for r in range(column.row, column.row + column.width):
+        project(chain.design, chain.design[r], chain.values.shape[1], chain.gram[r])
+        for t in range(len(chain.design)):
+            chain.gram[t, r] = chain.gram[r, t]

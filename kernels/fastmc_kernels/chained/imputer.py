@@ -1,0 +1,144 @@
+"""What an imputer is. No other code knows more of one than this."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from fastmc_kernels.chained.chain import Chain, imputed
+from fastmc_kernels.compiler.jit import Generator, inlined
+from fastmc_kernels.compiler.sockets import Registry, Socket, reference_type, unit_calling
+from fastmc_kernels.kinds import Kind
+from fastmc_kernels.status import OK
+
+MOST_OPTIONS = 8
+NO_KIND = Kind(0)
+
+
+class Shape(NamedTuple):
+    """The sizes of one column's model. The predictors and selectors count dummies and the intercept."""
+
+    observed: int
+    missing: int
+    levels: int
+    predictors: int
+    selectors: int
+    design_rows: int
+
+
+class Room(NamedTuple):
+    """What an imputer needs of a chain's arrays."""
+
+    kept: int = 0  # numbers that it keeps from visit to visit
+    parameters: int = 0  # the size of `work.theta` and `work.information`
+    scratch_rows: int = 0  # of `work.rows`
+    fitted_rows: int = 0
+    fitted_cases: int = 0
+    recipient_rows: int = 0
+
+
+@inlined
+def nothing_to_fit(chain: Chain, j: int) -> int:
+    return OK
+
+
+@inlined
+def no_room(shape: Shape) -> Room:
+    return Room(0, 0, 0, 0, 0, 0)
+
+
+@dataclass(frozen=True)
+class Imputer:
+    """A way to impute one column from the others. `fit`, `draw` and `workspace` are compiled functions.
+
+    kinds: the columns that it accepts. One with levels holds the codes 0, 1, ...
+    fit(chain, j): fits column j's model and returns a status. Several draws may follow one fit.
+    draw(rng, chain, j): fills `imputed_values(chain, j)` and returns a status.
+    workspace(shape): the `Room` that the two need for a column of this `Shape`.
+    options: numbers by name. `options_of(chain, j)` has them in this order.
+    new_values: the kinds for which it draws values that the column need not hold, such as fractions.
+    shifts: the kinds for which it obeys `delta`.
+    ranks: whether an ordered category may count as its ranks.
+    selection: whether it has a selection equation. The other columns' models then see where it is missing.
+    most_coefficients: the limit on (levels - 1) x predictors, if its cost calls for one.
+    """
+
+    name: str = field(compare=False)
+    kinds: Kind
+    draw: Callable[[Generator, Chain, int], int]
+    fit: Callable[[Chain, int], int] = nothing_to_fit
+    workspace: Callable[[Shape], Room] = no_room
+    options: Mapping[str, float] = field(default_factory=dict, compare=False)
+    new_values: Kind = NO_KIND
+    shifts: Kind = NO_KIND
+    ranks: bool = False
+    selection: bool = False
+    most_coefficients: float = math.inf
+
+    def __post_init__(self) -> None:
+        if len(self.options) > MOST_OPTIONS:
+            raise ValueError(f"an imputer may have at most {MOST_OPTIONS} options")
+
+    def with_options(self, **options: float) -> "Imputer":
+        """A copy with other values for some options. It shares the compiled code."""
+        if unknown := options.keys() - self.options.keys():
+            choices = ", ".join(self.options) or "(none)"
+            raise ValueError(f"{self.name} has no option {min(unknown)!r}; choose from: {choices}")
+        changed = {name: float(value) for name, value in options.items()}
+        return dataclasses.replace(self, options={**self.options, **changed})
+
+    def option_values(self) -> list[float]:
+        """The options as a row of `Plan.options`."""
+        return [*self.options.values(), *[0.0] * (MOST_OPTIONS - len(self.options))]
+
+
+IMPUTERS = Registry[Imputer]("fastmc_kernels.imputers")
+accepted_kinds = IMPUTERS.trait("kinds", lambda imputer: imputer.kinds)
+shifted_kinds = IMPUTERS.trait("shifts", lambda imputer: imputer.shifts)
+has_selection = IMPUTERS.trait("selection", lambda imputer: imputer.selection)
+default_option = IMPUTERS.trait("options", Imputer.option_values, MOST_OPTIONS, float)
+
+
+@inlined
+def _check_draws(chain: Chain, j: int, takes_fractions: bool) -> None:
+    levels = chain.columns[j].levels
+    for value in imputed(chain, j):
+        if not abs(value) < 1e150:
+            raise ValueError("an imputer drew a value that is NaN, infinite or too large to square")
+        is_code = 0 <= value < levels and value == math.floor(value)
+        if levels and not is_code and not (levels == 2 and takes_fractions):
+            raise ValueError("an imputer of a column with levels must draw its codes, from 0 to levels - 1")
+
+
+def _visit_unit(number: int) -> Any:
+    imputer = IMPUTERS.records[number]
+    fit, draw, takes_fractions = imputer.fit, imputer.draw, Kind.BINARY in imputer.new_values
+    is_trusted = IMPUTERS.is_built_in(imputer)
+
+    @unit_calling(fit, draw)
+    def visit_column(rng: Generator, reference: Any, j: int, refit: bool) -> int:
+        chain = reference[0]
+        status = fit(chain, j) if refit else OK
+        if status == OK:
+            status = draw(rng, chain, j)
+        if status == OK and not is_trusted:
+            _check_draws(chain, j, takes_fractions)
+        return status
+
+    return visit_column
+
+
+def _room_unit(number: int) -> Any:
+    workspace = IMPUTERS.records[number].workspace
+
+    @unit_calling(workspace)
+    def room_of_imputer(shape: Shape) -> Room:
+        return workspace(shape)
+
+    return room_of_imputer
+
+
+VISIT = Socket("imputer_visit", [Generator, reference_type(Chain), int, bool], int, _visit_unit)
+ROOM = Socket("imputer_room", [Shape], Room, _room_unit)
+visit, room_for = VISIT.call, ROOM.call
