@@ -10,6 +10,7 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^```(python|sh|toml)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
+OUTPUT = re.compile(r"^```\n\n```text\n(.*?)^```$", re.DOTALL | re.MULTILINE)  # directly after its code
 PAGES = [
     page
     for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))
@@ -30,7 +31,8 @@ def as_python(language, code):
         name = re.match(r"# (\S+\.toml)\n", code)
         return f"open({name[1]!r}, 'w').write({code!r})" if name else f"__import__('tomllib').loads({code!r})"
     if language == "python":
-        return code
+        name = re.match(r"# (\w+\.py)\n", code)
+        return f"open({name[1]!r}, 'w').write({code!r})" if name else code
     if code.startswith("python3 -m venv"):  # .ci/run runs these, and this test is inside one of them
         return ""
     return f"__import__('subprocess').run(['bash', '-ec', {code!r}], check=True)"
@@ -58,13 +60,16 @@ def run(arguments, folder):
             timeout=400,
         )
     assert done.returncode == 0, (folder / ".output").read_text()[-3000:]
+    return (folder / ".output").read_text()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_page(page, tmp_path):
     script = "\n".join(as_python(*block) for block in BLOCK.findall(page.read_text("utf-8")))
     (tmp_path / "page.py").write_text(script, "utf-8")
-    run(["page.py"], tmp_path)
+    printed = run(["page.py"], tmp_path)
+    for shown in OUTPUT.findall(page.read_text("utf-8")):
+        assert shown in printed
 
 
 @pytest.mark.parametrize("script", sorted(ROOT.glob("examples/*.py")), ids=lambda script: script.name)

@@ -43,14 +43,10 @@ def format_table(table: pd.DataFrame) -> str:
 
 @dataclass(repr=False, eq=False)
 class Estimates:
-    """A fit. `table` and `cov` are NaN unless `status` is ok or boundary.
-
-    `cov` is the covariance matrix of the estimates, pooled if the fit is. `tables` holds the method's
-    further ones by name.
-    """
+    """A fit. `table` and `cov` are NaN unless `status` is ok or boundary."""
 
     table: pd.DataFrame
-    cov: pd.DataFrame
+    covariance: Floats
     status: str
     title: str
     notes: list[str] = field(default_factory=list)
@@ -76,7 +72,7 @@ class Estimates:
         details, n_used = fits.details(0), int(fits.n_used[0])
         return cls(
             table,
-            pd.DataFrame(fits.covariance[0], table.index, table.index),
+            fits.covariance[0],
             STATUS_NAMES[fits.status[0]],
             ", ".join(filter(None, [title, details.title])),
             list(dict.fromkeys([*notes, *fits.notes.get(0, ()), *details.notes])),
@@ -88,7 +84,13 @@ class Estimates:
         )
 
     @property
+    def cov(self) -> pd.DataFrame:
+        """The covariance matrix of the estimates, pooled if the fit is."""
+        return pd.DataFrame(self.covariance, self.table.index, self.table.index)
+
+    @property
     def tables(self) -> dict[str, pd.DataFrame]:
+        """The method's further tables, by name."""
         return {name: named.table for name, named in self.further.items()}
 
     @property

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -57,8 +56,8 @@ class Fits:
     completed: Callable[[int], list[pd.DataFrame]] | None = None  # a replication's imputed data sets
 
     def __post_init__(self) -> None:
-        failed = self.statuses > BOUNDARY
-        if failed.any():
+        if (self.status if self.term_status is None else self.term_status).max() > BOUNDARY:
+            failed = self.statuses > BOUNDARY
             self.estimate[failed] = self.df[failed] = np.nan
             self.covariance[failed[:, :, None] | failed[:, None, :]] = np.nan
 
@@ -69,7 +68,7 @@ class Fits:
             return self.status[:, None].repeat(self.estimate.shape[1], axis=1)
         return self.term_status
 
-    @cached_property
+    @property
     def se(self) -> Floats:
         return np.sqrt(self.covariance.diagonal(axis1=1, axis2=2))
 
@@ -102,6 +101,10 @@ def from_errors(se: Floats) -> Floats:
     return np.where(np.eye(se.shape[-1], dtype=bool), se[..., None] ** 2, np.nan)
 
 
+def set_variances(covariance: Floats, variances: Floats) -> None:
+    np.einsum("rtt->rt", covariance)[:] = variances
+
+
 def pool_fits(
     estimates: Floats,
     variances: Floats,
@@ -115,15 +118,15 @@ def pool_fits(
     `within` is each replication's mean covariance matrix. `df_complete` is one value, or one for each term.
     """
     m, replications, terms = estimates.shape
-    each_df = np.broadcast_to(df_complete, terms)
-    estimate, se, df, riv, fmi = pooled = np.empty((5, replications, terms))
-    for value in set(each_df.tolist()):
-        own = each_df == value
-        flat = [np.ascontiguousarray(part[:, :, own]).reshape(m, -1) for part in (estimates, variances)]
-        pooled[:, :, own] = np.reshape(rubin(flat[0], flat[1], value), (5, replications, -1))
+    flat = estimates.reshape(m, -1), variances.reshape(m, -1)
+    first, *others = np.unique(df_complete).tolist()
+    pooled = np.reshape(rubin(*flat, first), (5, replications, terms))
+    for value in others:
+        pooled = np.where(df_complete == value, np.reshape(rubin(*flat, value), pooled.shape), pooled)
+    estimate, se, df, riv, fmi = pooled
     deviations = (estimates - estimate).transpose(1, 2, 0)
     covariance = within + deviations @ deviations.swapaxes(1, 2) * ((1 + 1 / m) / (m - 1))
-    covariance[:, range(terms), range(terms)] = se**2  # free of BLAS, whose rounding depends on its threads
+    set_variances(covariance, se**2)  # free of BLAS, whose rounding depends on its threads
     return Fits(estimate, covariance, df, status, n_used, {"riv": riv, "fmi": fmi})
 
 

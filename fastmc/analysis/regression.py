@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from fastmc.analysis.analysis import Analysis
-from fastmc.analysis.fits import Fits, pool_fits
+from fastmc.analysis.fits import Fits, pool_fits, set_variances
 from fastmc.analysis.imputations import Imputations
 from fastmc.core.batch import Batch
 from fastmc.core.columns import Column, kind_name, locate
@@ -127,7 +127,7 @@ class Regression(Analysis):
             df_complete = float(max(keep.shape[1] - terms, 1))
             return pool_fits(estimates, variances, covariance, df_complete, status, n_used)
         df = np.asarray(self.family.df(n_used, terms), np.float64)[:, None].repeat(terms, axis=1)
-        covariance[:, range(terms), range(terms)] = variances[0]
+        set_variances(covariance, variances[0])
         return Fits(estimates[0], covariance, df, status, n_used)
 
     def _guarded(self, replications: int, fit: Callable[[slice], Fits]) -> Fits:

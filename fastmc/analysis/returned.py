@@ -109,7 +109,7 @@ def _of_fit(fit: Estimates) -> Returned:
     df_complete = own.df if fit.n_used is None else np.minimum(own.df, max(fit.n_used - k, 1))
     status = np.full(k, _status_code(fit.status))
     return Returned(
-        own.terms, own.estimate, fit.cov.to_numpy(), own.df, df_complete, status, fit.n_used, own.limits
+        own.terms, own.estimate, fit.covariance, own.df, df_complete, status, fit.n_used, own.limits
     )
 
 

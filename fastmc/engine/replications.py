@@ -1,5 +1,6 @@
 """The loop: generate, make missing, handle, and keep one row per term."""
 
+import functools
 import itertools
 import numbers
 from collections.abc import Iterator
@@ -87,7 +88,7 @@ def _run_method(
     for piece in _pieces(handler, batch, skipped):
         began = clock()
         if piece.start == 0 or not handler.in_blocks:
-            execution = Execution(streams(f"method {label}", first + piece.start))
+            execution = Execution(functools.partial(streams, f"method {label}", first + piece.start))
         results = _handle(scenario, handler, execution, batch[piece])
         rows.put(first + piece.start, method, results)
         rows.seconds[method] += (clock() - began) * wanted_share

@@ -3,7 +3,7 @@
 import numbers
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -40,7 +40,7 @@ class Expression:
     def inputs(self) -> frozenset[int]:
         return frozenset(int(operand) for operation, operand in self.steps if operation == machine.VARIABLE)
 
-    @property
+    @cached_property
     def column(self) -> int | None:
         """The column's position, if the expression is nothing but a column."""
         return min(self.inputs) if len(self.steps) == 1 and self.inputs else None
@@ -65,6 +65,7 @@ def constant(value: float) -> Expression:
     return Expression((((machine.CONSTANT, value),),))
 
 
+@cache
 def variable(j: int) -> Expression:
     return Expression((((machine.VARIABLE, float(j)),),))
 

@@ -84,11 +84,11 @@ def _loop_over(function: Any, factor_types: tuple[Any, ...]) -> Callable[..., No
         _, p, n = values.shape
         own_values, own_observed = np.empty((n, p)), np.empty((n, p), np.bool_)
         for r in range(done[0], len(values)):
-            # Filled anew each time, since the function may write to them. It must not see what was removed.
+            # Filled anew each time, since the function may write to them.
             for j in range(p):
                 for i in range(n):
                     own_observed[i, j] = observed[r, j, i]
-                    own_values[i, j] = values[r, j, i] if observed[r, j, i] else np.nan
+                    own_values[i, j] = values[r, j, i]
             result = function(rng, own_values, own_observed, *factors)
             _store(result[0], out[0, r])
             _store(result[1], out[1, r])

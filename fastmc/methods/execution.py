@@ -1,7 +1,7 @@
 """How a method gets random numbers and threads. It is all that differs between a study and a user's table."""
 
+import functools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from multiprocessing.pool import ThreadPool
 from typing import NamedTuple, TypeVar
 
@@ -25,19 +25,19 @@ class Chains(NamedTuple):
     are_quick: bool  # all together, so that threads would not pay
 
 
-@dataclass(frozen=True)
 class Execution:
-    """In a study: one stream and one thread, since the engine runs replications side by side.
+    """In a study: one stream and one thread, since the engine runs replications side by side."""
 
-    `seed` is the user's, if the results depend on nothing else.
-    """
+    seed: int | None = None  # the user's, if the results depend on nothing else
+    keeps_traces = False
 
-    rng: Generator
-    seed: int | None = None
+    def __init__(self, stream: Callable[[], Generator]) -> None:
+        self._stream = stream
 
-    @property
-    def keeps_traces(self) -> bool:
-        return False
+    @functools.cached_property
+    def rng(self) -> Generator:
+        """Made on demand, which costs more than some methods do."""
+        return self._stream()
 
     def each_chain(self, work: Callable[[Generator, slice], Result], chains: Chains) -> Iterator[Result]:
         """The results of `work(rng, some of the chains)`, in order, until all have run."""
@@ -48,35 +48,29 @@ def _stream(i: int, seed: int) -> Generator:
     return np.random.Generator(np.random.SFC64([i, seed]))
 
 
-@dataclass(frozen=True, kw_only=True)
 class TableExecution(Execution):
     """On one table: chains run side by side, each with a stream of its own."""
 
     seed: int
-    workers: int | None
-    progress: Progress
+    keeps_traces = True
 
-    @classmethod
-    def of(cls, seed: int, workers: int | None, progress: Progress) -> "TableExecution":
-        worker_count(workers)
-        return cls(_stream(0, seed), seed=seed, workers=workers, progress=progress)
-
-    @property
-    def keeps_traces(self) -> bool:
-        return True
+    def __init__(self, seed: int, workers: int | None, progress: Progress) -> None:
+        super().__init__(lambda: _stream(0, seed))
+        self.seed, self._progress = seed, progress
+        self._threads, self._limits_memory = worker_count(workers), workers is None
 
     def each_chain(self, work: Callable[[Generator, slice], Result], chains: Chains) -> Iterator[Result]:
         together = chains.m if chains.share_a_fit else 1
-        count, threads = chains.m // together, worker_count(self.workers)
-        if self.workers is None:
+        count, threads = chains.m // together, self._threads
+        if self._limits_memory:
             threads = min(threads, max(int(_WORKING_BYTES / chains.bytes_each), 1))
 
         def run(i: int) -> Result:
             return work(_stream(i, self.seed), slice(i, i + together))
 
-        self.progress.expect(count)
+        self._progress.expect(count)
         for result in _in_order(run, count, 0 if chains.are_quick else min(threads, count)):
-            self.progress.advance(1)
+            self._progress.advance(1)
             yield result
 
 

@@ -30,11 +30,15 @@ _FAILURES = {
 }
 
 
+def _has_two_values(series: pd.Series) -> bool:
+    return len(series.iloc[:20].unique()) <= 3 and series.nunique() == 2  # the first rows settle most columns
+
+
 def _describe(name: str, series: pd.Series, is_factor: bool, may_be_binary: bool) -> Column:
     column = describe(name, series, used_only=True)
     if not holds_numbers(series) or (column.labels and not is_factor):
         return column
-    if is_factor or (may_be_binary and series.nunique() == 2):
+    if is_factor or (may_be_binary and _has_two_values(series)):
         return with_numbers_as_labels(column, series)
     return column
 
@@ -133,4 +137,4 @@ class Replication:
 @contextmanager
 def executing(label: str, seed: int | None, workers: int | None, progress: bool) -> Iterator[TableExecution]:
     with showing_progress(label, progress) as bar:
-        yield TableExecution.of(read_seed(seed), workers, bar)
+        yield TableExecution(read_seed(seed), workers, bar)

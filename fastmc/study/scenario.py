@@ -5,12 +5,16 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from fastmc.analysis.analysis import Analysis
+from fastmc.analysis.fits import Fits
+from fastmc.core.batch import Batch
 from fastmc.core.functions import Factors
 from fastmc.core.options import at, read_kind
 from fastmc.errors import InputError
+from fastmc.methods.execution import Execution
 from fastmc.methods.method import Handler, Setting
 from fastmc.methods.registry import is_built_in, read_method
 from fastmc.missingness import mechanisms
@@ -82,7 +86,15 @@ def _remover(entry: Any, factors: Factors, population: Population) -> Remover:
 def _handler(label: str, entry: Any, setting: Setting) -> Handler:
     method = read_method(label, entry)
     handler = method.ready_for(setting)
-    return handler if is_built_in(method) else dataclasses.replace(handler, runs_user_code=True)
+    if is_built_in(method):
+        return handler
+
+    def fit_own_copy(execution: Execution, batch: Batch) -> list[Fits]:
+        """A user's method must neither read the values that were removed, nor spoil the data of others."""
+        values = np.where(batch.observed | method.needs_true_values, batch.values, np.nan)
+        return handler.fit(execution, Batch(batch.columns, values, batch.observed.copy()))
+
+    return dataclasses.replace(handler, fit=fit_own_copy, runs_user_code=True)
 
 
 def resolve_cell(

@@ -1,6 +1,5 @@
 """What an imputation method is: it only draws, and this fits and pools."""
 
-import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -50,14 +49,11 @@ class ImputationMethod(Method):
                 found.title, found.seed = f"{imputations.m} imputations, seed {seed}", seed
             return found
 
-        return dataclasses.replace(
-            fits,
-            df=np.full(fits.df.shape, np.inf) if self.has_normal_intervals() else fits.df,
-            notes=imputations.notes,
-            failures=fits.failures | imputations.failures,
-            details=details,
-            completed=imputations.frames,
-        )
+        if self.has_normal_intervals():
+            fits.df[~np.isnan(fits.df)] = np.inf
+        fits.notes, fits.failures = imputations.notes, fits.failures | imputations.failures
+        fits.details, fits.completed = details, imputations.frames
+        return fits
 
     def bind(self, setting: Setting) -> Handler:
         drawer = self.drawer(setting)

@@ -26,7 +26,7 @@ from fastmc.methods.mi.dependencies import DependentChains
 from fastmc.methods.mi.facts import FactFinder, Facts
 from fastmc.methods.mi.mixing import DEFAULT_ITERATIONS, drift_notes, sweeps_note
 from fastmc.methods.mi.model import ImputationModel
-from fastmc.methods.mi.running import Outcome, check_size, describe_chains, load_imputers, run_plan
+from fastmc.methods.mi.running import Outcome, check_size, combined, describe_chains, load_imputers, run_plan
 from fastmc.methods.selection import NO_EXCLUSION
 from fastmc_kernels import IMPUTERS, OK, SINGULAR, STATUS_NAMES, TOO_FEW_ROWS
 from fastmc_kernels.batches import survey_batch
@@ -178,7 +178,7 @@ class ChainedEquations:
         share_a_fit = int(has_holes.sum()) <= 1 and not dependent
         rows, copies = data.values.shape[2], 2 if dependent else 1
         chains = describe_chains(plan, rows, self.m, trace.shape[1], share_a_fit, copies)
-        outcome = functools.reduce(Outcome.followed_by, execution.each_chain(work, chains))
+        outcome = combined(execution.each_chain(work, chains))
         self._conclude(model, data, outcome, own, result)
         if execution.keeps_traces:
             self._keep_traces(model, data, outcome, trace, result)

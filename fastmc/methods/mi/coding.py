@@ -52,9 +52,9 @@ def _refusal(imputer: Imputer, seen: Column, column: Column) -> InputError:
         for name, other in IMPUTERS.named.items()
         if _suits(other, seen, column) or (other.ranks and seen.ordered)
     ]
+    kind = kind_name(seen.kind) if seen.levels or imputer.kinds & Kind.NUMBERS else "numeric"
     return InputError(
-        f"{imputer.name} cannot impute the {kind_name(seen.kind)} column {column.name!r}; "
-        f"choose from: {', '.join(suitable)}"
+        f"{imputer.name} cannot impute the {kind} column {column.name!r}; choose from: {', '.join(suitable)}"
     )
 
 

@@ -6,7 +6,6 @@ is close but not exact, a first run without that member settles the others in th
 """
 
 import copy
-import functools
 import itertools
 from collections.abc import Collection, Mapping
 
@@ -20,7 +19,7 @@ from fastmc.methods.mi.linear_search import EXACT, Relation, find_relations
 from fastmc.methods.mi.linear_system import LinearSystem
 from fastmc.methods.mi.mixing import needed_iterations
 from fastmc.methods.mi.recodings import Recoding, find_dummies, find_recoding
-from fastmc.methods.mi.running import Outcome, run_plan
+from fastmc.methods.mi.running import Outcome, combined, run_plan
 from fastmc_kernels import IMPUTERS, OK, Kind, Plan
 from fastmc_kernels.chained.survey import NEAR
 from fastmc_kernels.compiler.jit import Floats, Generator, Integers
@@ -230,4 +229,4 @@ class DependentChains:
     def draw(self, rng: Generator, iterations: Integers, out: Floats, trace: Floats) -> Outcome:
         """Fill `out` (chains, room), one chain at a time."""
         outcomes = (self._draw_one(rng, iterations, out[i], trace[i : i + 1]) for i in range(len(out)))
-        return functools.reduce(Outcome.followed_by, outcomes)
+        return combined(outcomes)

@@ -1,5 +1,6 @@
 """Handing chains to the kernels."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from fastmc.core.batch import Batch
 from fastmc.errors import InputError
 from fastmc.methods.execution import Chains
 from fastmc.methods.mi.choices import load_imputer
-from fastmc_kernels import IMPUTERS, OK, Plan
+from fastmc_kernels import IMPUTERS, Plan
 from fastmc_kernels.batches import impute_batch
 from fastmc_kernels.compiler.jit import Flags, Floats, Generator, Integers
 from fastmc_kernels.imputers.in_python import raise_pending
@@ -24,14 +25,14 @@ class Outcome(NamedTuple):
     culprit: Integers
     adjusted: Flags
 
-    def followed_by(self, later: "Outcome") -> "Outcome":
-        """Of more chains on the same data. The first failure counts."""
-        is_ok = self.status == OK
-        return Outcome(
-            np.where(is_ok, later.status, self.status),
-            np.where(is_ok, later.culprit, self.culprit),
-            self.adjusted | later.adjusted,
-        )
+
+def combined(outcomes: Iterable[Outcome]) -> Outcome:
+    """Of several chains on the same data. They stop at the first that fails."""
+    outcomes = iter(outcomes)
+    whole = next(outcomes)
+    while not whole.status.any() and (later := next(outcomes, None)):
+        whole = Outcome(later.status, later.culprit, whole.adjusted | later.adjusted)
+    return whole
 
 
 def check_size(plan: Plan, names: list[str], has_holes: Flags) -> None:

@@ -11,8 +11,8 @@ import math
 from typing import NamedTuple
 
 from fastmc_kernels.compiler.jit import Floats, Generator, Matrix, inlined, routine, setup
-from fastmc_kernels.compiler.lanes import zero_rows
-from fastmc_kernels.numerics.linalg import cholesky, copy, dot, fill, solve_lower, solve_upper
+from fastmc_kernels.compiler.lanes import WIDTH, load, splat, total, zero_rows
+from fastmc_kernels.numerics.linalg import cholesky, copy, fill, solve_lower, solve_upper
 from fastmc_kernels.status import NOT_CONVERGED, OK, SEPARATED
 
 RUNNING = -1
@@ -131,7 +131,10 @@ def add_covariance(root: Floats, k: int, share: float, covariance: Floats) -> No
     """covariance += share root root', with the `root` of `to_original_units`."""
     for a in range(len(covariance)):
         for b in range(a, len(covariance)):
-            covariance[a, b] = covariance[b, a] = covariance[a, b] + share * dot(root[a], root[b], k)
+            products = splat(0.0)
+            for t in range(0, k, WIDTH):
+                products += load(root, a, t) * load(root, b, t)
+            covariance[a, b] = covariance[b, a] = covariance[a, b] + share * total(products)
 
 
 @routine
