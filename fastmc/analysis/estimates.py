@@ -68,7 +68,8 @@ class Estimates:
         if fits.limits is not None:
             wald = np.isclose(fits.limits[:, 0].T, table[["lower", "upper"]]).all(axis=1)
             table["lower"], table["upper"] = fits.limits[:, 0]
-            table["p_value"] = table["p_value"].where(wald)  # the Wald test may contradict other limits
+            if "p_value" not in more:  # the Wald test may contradict other limits
+                table["p_value"] = table["p_value"].where(wald)
         details, n_used = fits.details(0), int(fits.n_used[0])
         return cls(
             table,

@@ -1,6 +1,6 @@
 """Compiled numerics for missing data, callable from Python and from your own `@njit` functions."""
 
-from fastmc_kernels.chained.imputer import Imputer, Room, Shape
+from fastmc_kernels.chained.imputer import Imputer
 from fastmc_kernels.chained.plan import Plan
 from fastmc_kernels.families import *  # the registry, and each family's number
 from fastmc_kernels.families.family import Family
@@ -13,6 +13,7 @@ from fastmc_kernels.imputers.on_arrays import (
     imputed_values,
     kept_values,
     options_of,
+    room_to_keep,
     training_data,
 )
 from fastmc_kernels.kinds import Kind

@@ -6,7 +6,6 @@ import numpy as np
 
 from fastmc_kernels.chained.building import build_chain
 from fastmc_kernels.chained.chain import Chain
-from fastmc_kernels.chained.imputer import MOST_OPTIONS
 from fastmc_kernels.chained.plan import Plan
 from fastmc_kernels.chained.sweeps import run_chains, start, sweep_once
 from fastmc_kernels.compiler.arguments import checked_kernel
@@ -18,7 +17,7 @@ from fastmc_kernels.numerics.newton import FINAL_DRAW
 from fastmc_kernels.status import OK
 
 DEFAULT_DONORS = 5
-_CHAIN_MATRICES = ("data", "observed", "plan.predictors", "plan.selection", "plan.options")
+_CHAIN_MATRICES = ("data", "observed", "plan.predictors", "plan.selection")
 _FOR_NUMBERS, _FOR_BINARY, _FOR_NOMINAL = (DEFAULTS[k] for k in (Kind.CONTINUOUS, Kind.BINARY, Kind.NOMINAL))
 
 
@@ -46,8 +45,7 @@ def default_plan(levels: Integers) -> Plan:
             imputers[j] = _FOR_NUMBERS
         else:
             imputers[j] = _FOR_BINARY if levels[j] == 2 else _FOR_NOMINAL
-    options = np.full((p, MOST_OPTIONS), np.nan)
-    return Plan(imputers, own_levels, others, others.copy(), np.zeros(p), DEFAULT_DONORS, options)
+    return Plan(imputers, own_levels, others, others.copy(), np.zeros(p), DEFAULT_DONORS)
 
 
 @checked_kernel(*_CHAIN_MATRICES)

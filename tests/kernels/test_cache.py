@@ -74,3 +74,31 @@ def test_a_truncated_entry_is_replaced(package):
         os.truncate(entry, size)
         assert run(package) == ["4 miss"]
     assert run(package) == ["4 hit"]
+
+
+FACTORY = """
+import sys
+from .compiler.jit import kernel, routine
+@routine
+def double(x): return 2 * x
+@routine
+def triple(x): return 3 * x
+def make(step, offset):
+    @kernel
+    def made(x): return step(x) + offset
+    return made
+made = {"a": make(double, 0), "b": make(triple, 0), "c": make(triple, 10)}
+print(*[(made[name](1), len(made[name].stats.cache_hits)) for name in sys.argv[1]])
+"""
+
+
+def test_a_factorys_closures_keep_their_own_code(package):
+    (package / "__init__.py").write_text(FACTORY)
+
+    def call(names):
+        environment = os.environ | {"FASTMC_CACHE_DIR": str(package.parent / "cache")}
+        line = [sys.executable, "-B", "-c", "import fastmc_kernels", names]
+        return subprocess.check_output(line, cwd=package.parent, env=environment, text=True).strip()
+
+    assert [call(name) for name in "abc"] == ["(2, 0)", "(3, 0)", "(13, 0)"]
+    assert call("cab") == "(13, 1) (2, 1) (3, 1)"

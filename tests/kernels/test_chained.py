@@ -8,6 +8,8 @@ from fastmc_kernels import HECKMAN, NORM, OK, PMM, REGRESSION, TOO_FEW_ROWS, com
 from tests.kernels.samples import MECHANISMS, mnar_sample, selection_sample, with_intercept
 from tests.reference import chained, heckman, regression
 
+REPLICATIONS = 4000  # a coverage then has a Monte Carlo SE of 0.0034
+
 
 def plan_of(imputers, levels):
     plan = default_plan(np.array(levels))
@@ -80,8 +82,7 @@ def pooled_slope(rng, data, observed, plan, family, m=10):
 def assert_calibrated(results, truth, allowed_bias):
     estimates, half_widths = np.transpose(results)
     assert abs(estimates.mean() - truth) < allowed_bias + 3.5 * estimates.std() / np.sqrt(len(results))
-    coverage = np.mean(np.abs(estimates - truth) < half_widths)
-    assert abs(coverage - 0.95) < 0.01 + 3.5 * np.sqrt(0.95 * 0.05 / len(results))
+    assert 0.935 <= np.mean(np.abs(estimates - truth) < half_widths) <= 0.965
 
 
 @pytest.mark.parametrize(
@@ -92,7 +93,7 @@ def test_calibration_with_two_incomplete_columns(imputer, binary):
     rng, results = np.random.default_rng(4), []
     plan = plan_of(["norm"] * 3 + [imputer], [0, 0, 0, 2 * binary])
     plan.predictors[3, 2] = False
-    for _ in range(500):
+    for _ in range(REPLICATIONS):
         _, z, y, seen = selection_sample(rng, 500, 0.6 * (imputer == "heckman"), binary)
         observed = np.c_[np.ones(500, bool), rng.random(500) > 0.15, np.ones(500, bool), seen]
         family = kernels.PROBIT if binary else kernels.GAUSSIAN
@@ -102,7 +103,7 @@ def test_calibration_with_two_incomplete_columns(imputer, binary):
 
 def test_pmm_is_calibrated_when_predictions_tie():
     rng, results = np.random.default_rng(5), []
-    for _ in range(1000):
+    for _ in range(REPLICATIONS):
         x = 1.0 * (rng.random(1000) < 0.5)
         data, observed = np.c_[x, x + rng.normal(size=1000)], rng.random((1000, 2)) >= [0, 0.5]
         results.append(pooled_slope(rng, data, observed, default_plan(np.array([2, 0])), kernels.GAUSSIAN))

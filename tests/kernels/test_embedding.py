@@ -33,7 +33,8 @@ def use_every_kernel(rng, x, z, y, seen, data, observed):
         np.zeros(1, np.int64),
         np.zeros(len(y), np.int64),
     )
-    plan = kernels.default_plan(np.array([0, 0, 2]))
+    usual = kernels.default_plan(np.array([0, 0, 2]))
+    plan = kernels.Plan(usual.imputers, usual.levels, usual.predictors, usual.selection, usual.delta, 3)
     chain = kernels.new_chain(data, observed, plan)
     cells = kernels.impute(rng, data, observed, plan, 2, 2).cells
     return (
@@ -56,6 +57,7 @@ def use_every_kernel(rng, x, z, y, seen, data, observed):
         kernels.imputed_values(chain, 2),
         kernels.kept_values(chain, 2),
         kernels.options_of(chain, 2),
+        kernels.room_to_keep(3),
         kernels.fit_model(x, data[:, 2:], np.ones(len(y)), kernels.LOGIT, 0).covariance,
         kernels.log_densities(x, data[:, 2:], ones, 1.0, kernels.PROBIT, 0),
         kernels.complete(data, observed, cells[0]),

@@ -8,6 +8,7 @@ from fastmc_kernels import BOUNDARY, OK, SEPARATED, SINGULAR, TOO_FEW_ROWS, em_s
 from tests.kernels.samples import EXPECTED, MECHANISMS, mnar_sample, read, selection_sample
 from tests.reference import ibrahim_lipsitz as reference
 from tests.reference.derivatives import information, standard_errors
+from tests.reference.regression import is_separated
 
 BOTH = pytest.mark.parametrize("firth", [False, True])
 HARD_CELLS = pytest.mark.parametrize(("n", "prop"), [(50, 0.1), (50, 0.4), (200, 0.3)])
@@ -63,12 +64,17 @@ def test_fil_lands_where_plain_em_does(n, prop):
 
 @HARD_CELLS
 def test_il_is_as_high_as_plain_em_from_three_starts(n, prop):
-    for data in samples(n, prop, 10_000 // n):
-        ends = [plain_em(data, reference.start(*data, start), False, 300) for start in (0, -3, 3)]
+    compared = 0
+    for data in (drawn := samples(n, prop, 10_000 // n)):
+        x, _, y, observed = data
         fit = fit_ibrahim_lipsitz(*data, False)
-        assert (
-            fit.status == SEPARATED or fit.loglik > max(reference.loglik(*data, end) for end in ends) - 1e-6
-        )
+        if fit.status == SEPARATED:  # only if the observed outcomes are
+            assert is_separated(x[observed], y[observed])
+            continue
+        ends = [plain_em(data, reference.start(*data, start), False, 300) for start in (0, -3, 3)]
+        assert fit.loglik > max(reference.loglik(*data, end) for end in ends) - 1e-6
+        compared += 1
+    assert compared > 0.75 * len(drawn)
 
 
 @BOTH

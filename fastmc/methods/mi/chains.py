@@ -32,6 +32,7 @@ from fastmc_kernels import IMPUTERS, OK, SINGULAR, STATUS_NAMES, TOO_FEW_ROWS
 from fastmc_kernels.batches import survey_batch
 from fastmc_kernels.chained.survey import UNSURE
 from fastmc_kernels.compiler.jit import Floats, Generator, Integers
+from fastmc_kernels.imputers.in_python import calling_back
 from fastmc_kernels.status import ERROR
 
 _KEPT_MODELS = 32
@@ -171,9 +172,10 @@ class ChainedEquations:
         trace = np.full((self.m, iterations.max(), traced, 2), np.nan)
 
         def work(rng: Generator, chains: slice) -> Outcome:
-            if dependent:
-                return dependent.draw(rng, iterations, out[0, chains], trace[chains])
-            return run_plan(rng, plan, data, iterations, out[:, chains], trace[chains])
+            with calling_back(model.imputers):
+                if dependent:
+                    return dependent.draw(rng, iterations, out[0, chains], trace[chains])
+                return run_plan(rng, plan, data, iterations, out[:, chains], trace[chains])
 
         share_a_fit = int(has_holes.sum()) <= 1 and not dependent
         rows, copies = data.values.shape[2], 2 if dependent else 1

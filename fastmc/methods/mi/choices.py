@@ -76,7 +76,7 @@ def _with_options(table: Mapping[str, Any], factors: Factors) -> Imputer:
         raise InputError("a table of an imputer's options needs the key 'imputer'")
     imputer = read_imputer(options.pop("imputer"), factors)
     try:
-        return imputer.with_options(**options) if options else imputer
+        return imputer.with_options(**options)
     except (TypeError, ValueError) as error:
         raise InputError(str(error)) from None
 

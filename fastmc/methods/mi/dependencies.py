@@ -158,7 +158,6 @@ class DependentChains:
             columns[first] = Column(columns[first].name, tuple(codes), coded=True)
             self.plan = copy.deepcopy(self.plan)
             self.plan.levels[first], self.plan.imputers[first] = len(codes), DEFAULTS[Kind.NOMINAL]
-            self.plan.options[first] = np.nan
             self.notes.append(
                 f"{self._names(members)} exclude one another, so they were imputed as one factor"
             )

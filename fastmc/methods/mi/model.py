@@ -15,7 +15,6 @@ from fastmc.methods.mi.choices import Choices, Terms
 from fastmc.methods.mi.coding import code_column
 from fastmc.methods.mi.facts import Facts, positions
 from fastmc_kernels import IMPUTERS, Kind, Plan
-from fastmc_kernels.chained.imputer import MOST_OPTIONS
 from fastmc_kernels.compiler.jit import Flags, Floats
 from fastmc_kernels.imputers import DEFAULTS
 
@@ -57,7 +56,6 @@ class ImputationModel:
             )
 
         extra = len(self.derived.expressions)
-        options = [imputer.option_values() for imputer in self.imputers] + [[0.0] * MOST_OPTIONS] * extra
         self.plan = Plan(
             np.array([*map(IMPUTERS.number, self.imputers)] + [DEFAULTS[Kind.CONTINUOUS]] * extra, np.int64),
             np.array([column.levels for column in self.columns] + [0] * extra, np.int64),
@@ -65,7 +63,6 @@ class ImputationModel:
             self._matrix(selection, len(by_default)),
             np.array([choices.delta.get(j, 0.0) for j in self.used] + [0.0] * extra, np.float64),
             choices.donors,
-            np.array(options, np.float64),
         )
 
     def _check_factors(self) -> None:

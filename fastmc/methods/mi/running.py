@@ -12,7 +12,6 @@ from fastmc.methods.mi.choices import load_imputer
 from fastmc_kernels import IMPUTERS, Plan
 from fastmc_kernels.batches import impute_batch
 from fastmc_kernels.compiler.jit import Flags, Floats, Generator, Integers
-from fastmc_kernels.imputers.in_python import raise_pending
 
 _BYTES_PER_VALUE = 20  # of a running chain's design
 _QUICK_VISITS = 1e6  # to values; they take about as long as a blink
@@ -64,6 +63,4 @@ def run_plan(
     rng: Generator, plan: Plan, data: Batch, iterations: Integers, out: Floats, trace: Floats
 ) -> Outcome:
     """Fill `out` (replications, chains, room) and `trace` (chains, iterations, any columns, 2)."""
-    outcome = Outcome(*impute_batch(rng, data.values, data.observed, plan, iterations, out, trace))
-    raise_pending()
-    return outcome
+    return Outcome(*impute_batch(rng, data.values, data.observed, plan, iterations, out, trace))

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fastmc_kernels.chained.chain import COLUMN, ROW, Chain, observed_cases
-from fastmc_kernels.chained.imputer import MOST_OPTIONS, Room, Shape, default_option, has_selection, room_for
+from fastmc_kernels.chained.imputer import Room, Shape, has_selection, room_for
 from fastmc_kernels.chained.plan import Plan, check_plan
 from fastmc_kernels.compiler.jit import Flags, Floats, Indices, Integers, inlined, routine, setup, signed
 from fastmc_kernels.compiler.lanes import WIDTH, first_of, load, padded, store, zero_rows
@@ -97,16 +97,6 @@ def _staggered(n: int) -> int:
 
 
 @routine
-def _fill_options(plan: Plan, options: Floats) -> None:
-    for j in range(len(options)):
-        for i in range(MOST_OPTIONS):
-            if len(plan.options) and not math.isnan(plan.options[j, i]):
-                options[j, i] = plan.options[j, i]
-            else:
-                options[j, i] = default_option(signed(plan.imputers[j]) * MOST_OPTIONS + i)
-
-
-@routine
 def _standardise(chain: Chain, r: int, cases: Indices) -> None:
     """Centre and scale a design row by its values at `cases`; a constant one becomes zero."""
     row, values, n = chain.rows[r], chain.design[r], chain.values.shape[1]
@@ -179,7 +169,6 @@ def build_chain(values: Floats, observed: Flags, plan: Plan) -> Chain:
         rows=rows,
         predictor_rows=predictor_rows,
         selector_rows=selector_rows,
-        options=zero_rows(p, MOST_OPTIONS),
         donors=signed(plan.donors),
         design=zero_rows(height, n),
         gram=zero_rows(height, height),
@@ -190,6 +179,5 @@ def build_chain(values: Floats, observed: Flags, plan: Plan) -> Chain:
         pool=new_pool(n),
         matched=np.zeros(padded(most_recipients), np.uint32),
     )
-    _fill_options(plan, chain.options)
     _fill_design(chain, observed)
     return chain

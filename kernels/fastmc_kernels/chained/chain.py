@@ -65,7 +65,6 @@ class Chain(NamedTuple):
     rows: Annotated[np.ndarray, ROW]
     predictor_rows: Annotated[Integers, 2]  # for each column the design rows of its model, then its own
     selector_rows: Annotated[Integers, 2]
-    options: Matrix  # for each column, those of its imputer
     donors: int
     design: Matrix
     gram: Matrix  # the design times its transpose

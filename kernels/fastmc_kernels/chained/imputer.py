@@ -1,6 +1,7 @@
 """What an imputer is. No other code knows more of one than this."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -30,12 +31,12 @@ class Shape(NamedTuple):
 class Room(NamedTuple):
     """What an imputer needs of a chain's arrays."""
 
-    kept: int = 0  # numbers that it keeps from visit to visit
-    parameters: int = 0  # the size of `work.theta` and `work.information`
-    scratch_rows: int = 0  # of `work.rows`
-    fitted_rows: int = 0
-    fitted_cases: int = 0
-    recipient_rows: int = 0
+    kept: int  # numbers that it keeps from visit to visit
+    parameters: int  # the size of `work.theta` and `work.information`
+    scratch_rows: int  # of `work.rows`
+    fitted_rows: int
+    fitted_cases: int
+    recipient_rows: int
 
 
 @inlined
@@ -69,7 +70,7 @@ class Imputer:
     draw: Callable[[Generator, Chain, int], int]
     fit: Callable[[Chain, int], int] = nothing_to_fit
     workspace: Callable[[Shape], Room] = no_room
-    options: Mapping[str, float] = field(default_factory=dict, compare=False)
+    options: Mapping[str, float] = field(default_factory=dict, hash=False)
     new_values: Kind = NO_KIND
     shifts: Kind = NO_KIND
     ranks: bool = False
@@ -88,16 +89,18 @@ class Imputer:
         changed = {name: float(value) for name, value in options.items()}
         return dataclasses.replace(self, options={**self.options, **changed})
 
-    def option_values(self) -> list[float]:
-        """The options as a row of `Plan.options`."""
-        return [*self.options.values(), *[0.0] * (MOST_OPTIONS - len(self.options))]
 
-
-IMPUTERS = Registry[Imputer]("fastmc_kernels.imputers")
+IMPUTERS = Registry[Imputer]("fastmc_kernels.imputers", lambda imputer: (imputer.fit, imputer.draw))
 accepted_kinds = IMPUTERS.trait("kinds", lambda imputer: imputer.kinds)
 shifted_kinds = IMPUTERS.trait("shifts", lambda imputer: imputer.shifts)
 has_selection = IMPUTERS.trait("selection", lambda imputer: imputer.selection)
-default_option = IMPUTERS.trait("options", Imputer.option_values, MOST_OPTIONS, float)
+_option = IMPUTERS.trait("options", lambda imputer: list(imputer.options.values()), MOST_OPTIONS, float)
+
+
+@inlined
+def option(chain: Chain, j: int, i: int) -> float:
+    """The i-th option of column j's imputer. Each choice of options has a number of its own."""
+    return _option(chain.columns[j].imputer * MOST_OPTIONS + i)
 
 
 @inlined
@@ -111,11 +114,8 @@ def _check_draws(chain: Chain, j: int, takes_fractions: bool) -> None:
             raise ValueError("an imputer of a column with levels must draw its codes, from 0 to levels - 1")
 
 
-def _visit_unit(number: int) -> Any:
-    imputer = IMPUTERS.records[number]
-    fit, draw, takes_fractions = imputer.fit, imputer.draw, Kind.BINARY in imputer.new_values
-    is_trusted = IMPUTERS.is_built_in(imputer)
-
+@functools.cache
+def _visit_with(fit: Any, draw: Any, takes_fractions: bool, is_trusted: bool) -> Any:
     @unit_calling(fit, draw)
     def visit_column(rng: Generator, reference: Any, j: int, refit: bool) -> int:
         chain = reference[0]
@@ -129,9 +129,8 @@ def _visit_unit(number: int) -> Any:
     return visit_column
 
 
-def _room_unit(number: int) -> Any:
-    workspace = IMPUTERS.records[number].workspace
-
+@functools.cache
+def _room_with(workspace: Any) -> Any:
     @unit_calling(workspace)
     def room_of_imputer(shape: Shape) -> Room:
         return workspace(shape)
@@ -139,6 +138,12 @@ def _room_unit(number: int) -> Any:
     return room_of_imputer
 
 
+def _visit_unit(number: int) -> Any:
+    imputer = IMPUTERS.records[number]
+    takes_fractions = Kind.BINARY in imputer.new_values
+    return _visit_with(imputer.fit, imputer.draw, takes_fractions, IMPUTERS.is_built_in(imputer))
+
+
 VISIT = Socket("imputer_visit", [Generator, reference_type(Chain), int, bool], int, _visit_unit)
-ROOM = Socket("imputer_room", [Shape], Room, _room_unit)
+ROOM = Socket("imputer_room", [Shape], Room, lambda number: _room_with(IMPUTERS.records[number].workspace))
 visit, room_for = VISIT.call, ROOM.call

@@ -2,9 +2,7 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
-from fastmc_kernels.chained.imputer import MOST_OPTIONS, accepted_kinds, shifted_kinds
+from fastmc_kernels.chained.imputer import accepted_kinds, shifted_kinds
 from fastmc_kernels.compiler.jit import Flags, Floats, Integers, inlined, routine
 from fastmc_kernels.kinds import Kind
 from fastmc_kernels.numerics.checks import check_length, check_vector
@@ -22,7 +20,6 @@ class Plan(NamedTuple):
     selection: Flags  # the same for the selection equation of an imputer that has one
     delta: Floats  # added to the linear predictor of the missing values
     donors: int
-    options: Floats = np.empty((0, MOST_OPTIONS))  # those of each column's imputer; NaN is the default
 
 
 @inlined
@@ -39,8 +36,6 @@ def check_plan(plan: Plan, p: int) -> None:
     check_vector(plan.delta, p)
     if plan.predictors.shape != (p, p) or plan.selection.shape != (p, p):
         raise ValueError("predictors and selection must have a row and a column for each column of the data")
-    if len(plan.options) not in (0, p) or plan.options.shape[1] != MOST_OPTIONS:
-        raise ValueError("options must have a row of 8 for each column of the data, or no row")
     if plan.donors < 1:
         raise ValueError("donors must be at least 1")
     for j in range(p):

@@ -90,20 +90,23 @@ class SharedArray:
 
 
 class Registry(Generic[Record]):
-    """The plug-ins of one kind, numbered as they come. `named` holds those that an option can name."""
+    """The plug-ins of one kind, numbered as they come. `named` holds those that an option can name.
 
-    def __init__(self, package: str) -> None:
-        self._package, self._lock = package, threading.Lock()
+    `code(record)` gives its compiled functions, by which a built-in one is known whatever its options.
+    """
+
+    def __init__(self, package: str, code: Callable[[Record], Hashable]) -> None:
+        self._package, self._code, self._lock = package, code, threading.Lock()
         self._traits: list[tuple[np.ndarray, Callable[[Record], Any]]] = []
         self._numbers: dict[Record, int] = {}
-        self._built_in: set[Record] = set()
+        self._built_in: set[Hashable] = set()
         self.records: list[Record] = []
         self.named: dict[str, Record] = {}
 
     def trait(self, name: str, of: Callable[[Record], Any], width: int = 1, dtype: type = np.int64) -> Any:
         """A compiled function that gives `of(record)` from the record's number, or 0 if there is no such one.
 
-        Where that is a list of `width` numbers, the i-th is found at number * width + i.
+        Where that is a list of up to `width` numbers, the i-th is found at number * width + i.
         """
         table = SharedArray(f"{self._package}.{name}", MOST_RECORDS * width, dtype)
         self._traits.append((table.values.reshape(MOST_RECORDS, width), of))
@@ -112,20 +115,21 @@ class Registry(Generic[Record]):
     def add(self, place: str, named: bool = True) -> int:
         """Register the built-in record at "module:NAME" in the package; returns its number."""
         record = pkgutil.resolve_name(f"{self._package}.{place}")
-        self._built_in.add(record)
+        self._built_in.add(self._code(record))
         if named:
             self.named[record.name] = record
         return self.number(record)
 
     def is_built_in(self, record: Record) -> bool:
-        return record in self._built_in
+        return self._code(record) in self._built_in
 
     def number(self, record: Record) -> int:
         """The record's number in this process."""
         with self._lock:
             if record not in self._numbers:
                 for table, of in self._traits:
-                    table[len(self.records)] = of(record)
+                    values = np.ravel(of(record))
+                    table[len(self.records), : len(values)] = values
                 self._numbers[record] = len(self.records)
                 self.records.append(record)
             return self._numbers[record]
@@ -174,9 +178,12 @@ class Socket:
 
         return intrinsic(lambda typing, address, given: (wanted.return_type(types.int64, given), emit))
 
+    def is_loaded(self, number: int) -> bool:
+        return bool(self._addresses.values[number])
+
     def load(self, number: int) -> None:
         """Compile a plug-in, or take it from the cache. `call` does so too, but cannot pass an error on."""
-        if self._addresses.values[number]:
+        if self.is_loaded(number):
             return
         unit = self._unit_of(number)
         unit.compile(self._signature)

@@ -71,9 +71,10 @@ class Family:
     scratch_rows: int = SCRATCH_ROWS
 
 
-FAMILIES = Registry[Family]("fastmc_kernels.families")
+FAMILIES = Registry[Family]("fastmc_kernels.families", lambda family: family.fit)
 outcome_columns = FAMILIES.trait("outcome_columns", lambda family: len(family.outcome))
 has_binary_outcome = FAMILIES.trait("is_binary", lambda family: family.outcome == (Kind.BINARY,))
+has_extra_parameters = FAMILIES.trait("extra", lambda family: family.extra_parameters is not no_parameters)
 scratch_rows = FAMILIES.trait("scratch_rows", lambda family: family.scratch_rows)
 
 

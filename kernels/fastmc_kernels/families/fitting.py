@@ -13,6 +13,7 @@ from fastmc_kernels.families.family import (
     case_density,
     fit_sample,
     has_binary_outcome,
+    has_extra_parameters,
     outcome_columns,
     prepare_design,
     scratch_rows,
@@ -60,11 +61,13 @@ def start_afresh(work: Workspace, size: int) -> None:
 
 
 @routine
-def _check_family(family: int, y: Floats, columns: int) -> None:
+def _check_family(family: int, y: Floats, columns: int, extra: int) -> None:
     if not outcome_columns(family):
         raise ValueError("family must be the number of a family, such as GAUSSIAN or LOGIT")
     if outcome_columns(family) != columns:
         raise ValueError("y must have a column for each column of the family's outcome")
+    if extra < 0 or (extra > 0) != (has_extra_parameters(family) > 0):
+        raise ValueError("extra must be the number of the family's extra parameters, which fit_model takes")
     if has_binary_outcome(family):
         check_binary(y)
 
@@ -87,7 +90,7 @@ def fit_regression(x: Floats, y: Floats, family: int) -> Fit:
     check_design(x)
     n, k = x.shape
     check_vector(y, n)
-    _check_family(family, y, 1)
+    _check_family(family, y, 1, 0)
     y_and_ones = zero_rows(2, n)
     for i in range(n):
         y_and_ones[0, i], y_and_ones[1, i] = y[i], 1.0
@@ -112,9 +115,9 @@ def fit_model(x: Floats, y: Floats, weight: Floats, family: int, extra: int) -> 
     check_design(y)
     n, k = x.shape
     check_vector(weight, n)
-    _check_family(family, y, y.shape[1])
-    if len(y) != n or extra < 0:
-        raise ValueError("x and y must have the same number of rows, and extra must not be negative")
+    _check_family(family, y, y.shape[1], extra)
+    if len(y) != n:
+        raise ValueError("x and y must have the same number of rows")
     weights = zero_rows(1, n)[0]
     for i in range(n):
         if weight[i] < 0.0:
@@ -138,9 +141,9 @@ def log_densities(x: Floats, y: Floats, estimate: Floats, scale: float, family: 
     check_design(x)
     check_design(y)
     n, k = x.shape
-    _check_family(family, y, y.shape[1])
-    if len(y) != n or extra < 0:
-        raise ValueError("x and y must have the same number of rows, and extra must not be negative")
+    _check_family(family, y, y.shape[1], extra)
+    if len(y) != n:
+        raise ValueError("x and y must have the same number of rows")
     check_vector(estimate, k + extra)
     further, outcome, out = np.full(extra + 1, float(scale)), np.empty(y.shape[1]), np.empty(n)
     for j in range(extra):

@@ -1,11 +1,10 @@
 """An imputer that is a plain Python function, which the compiled chain calls back."""
 
 import ctypes
-import dataclasses
-import itertools
 import threading
-import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -13,7 +12,7 @@ import numpy as np
 from numba import types
 
 from fastmc_kernels.chained.chain import Chain, imputed
-from fastmc_kernels.chained.imputer import IMPUTERS, Imputer
+from fastmc_kernels.chained.imputer import Imputer
 from fastmc_kernels.compiler.jit import Floats, Generator, routine, setup, signed
 from fastmc_kernels.imputers.on_arrays import training_data
 from fastmc_kernels.kinds import Kind
@@ -24,43 +23,44 @@ _call_python = types.ExternalFunction(_SYMBOL, types.int64(*[types.int64] * _ARG
 
 
 @routine
-def _call(handle: int, seed: int, x: Floats, y: Floats, x_missing: Floats, out: Floats) -> int:
+def _call(j: int, seed: int, x: Floats, y: Floats, x_missing: Floats, out: Floats) -> int:
     """A call of its own, so that the arrays are held for as long as their addresses are in use."""
     addresses = x.ctypes.data, y.ctypes.data, x_missing.ctypes.data, out.ctypes.data
-    return _call_python(handle, seed, len(x), len(x_missing), x.shape[1], *addresses)
+    return _call_python(j, seed, len(x), len(x_missing), x.shape[1], *addresses)
 
 
 @setup
 def draw(rng: Generator, chain: Chain, j: int) -> int:
     x, y, x_missing = training_data(chain, j)
-    handle, seed = signed(chain.options[j, 0]), signed(rng.random() * 2.0**53)
-    return _call(handle, seed, x, y, x_missing, imputed(chain, j))
+    return _call(j, signed(rng.random() * 2.0**53), x, y, x_missing, imputed(chain, j))
 
 
-_IN_PYTHON = Imputer("function", Kind.ANY, draw, options={"handle": 0}, new_values=Kind.NUMBERS)
-_functions: dict[int, Callable[..., Any]] = {}
-_handles = itertools.count(1)
-_raised = threading.local()
+@dataclass(frozen=True)
+class PythonImputer(Imputer):
+    """Inside `calling_back`, it calls `function(rng, x, y, x_missing)` on the `training_data`."""
+
+    function: Any = field(default=None, compare=False)
 
 
 def python_imputer(function: Callable[..., Any], name: str) -> Imputer:
-    """An imputer that calls `function(rng, x, y, x_missing)`, with the arrays of `training_data`.
-
-    It works in this process only. An exception ends the chain with the status ERROR, and waits for
-    `raise_pending`.
-    """
-    IMPUTERS.number(_IN_PYTHON)  # first, so that the registry does not keep a copy and its function alive
-    handle = next(_handles)
-    imputer = dataclasses.replace(_IN_PYTHON, name=name, options={"handle": handle})
-    _functions[handle] = function
-    weakref.finalize(imputer, _functions.pop, handle)
-    return imputer
+    return PythonImputer(name, Kind.ANY, draw, new_values=Kind.NUMBERS, function=function)
 
 
-def raise_pending() -> None:
-    """Raise what a Python imputer has raised on this thread, if anything."""
-    if error := vars(_raised).pop("error", None):
-        raise error
+_current = threading.local()
+
+
+@contextmanager
+def calling_back(imputers: Sequence[Imputer]) -> Iterator[None]:
+    """Let this thread's chains call their columns' Python imputers. What one raises is raised at the end."""
+    outer = dict(vars(_current))  # an imputer may itself impute
+    _current.imputers, _current.error = imputers, None
+    try:
+        yield
+        if _current.error:
+            raise _current.error
+    finally:
+        vars(_current).clear()
+        vars(_current).update(outer)
 
 
 def _view(address: int, *shape: int) -> Floats:
@@ -68,11 +68,11 @@ def _view(address: int, *shape: int) -> Floats:
 
 
 @ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * _ARGUMENTS)
-def _serve(handle: int, seed: int, n: int, missing: int, k: int, x: int, y: int, new: int, out: int) -> int:
+def _serve(j: int, seed: int, n: int, missing: int, k: int, x: int, y: int, new: int, out: int) -> int:
     try:
         # Copies, since the function may keep them.
         arrays = _view(x, n, k).copy(), _view(y, n).copy(), _view(new, missing, k).copy()
-        values = np.asarray(_functions[handle](np.random.default_rng(seed), *arrays), np.float64)
+        values = np.asarray(_current.imputers[j].function(np.random.default_rng(seed), *arrays), np.float64)
         if values.shape not in ((missing,), (missing, 1)):
             raise ValueError(
                 f"an imputer must return one value for each of the {missing} rows of x_missing, "
@@ -80,7 +80,7 @@ def _serve(handle: int, seed: int, n: int, missing: int, k: int, x: int, y: int,
             )
         _view(out, missing)[:] = values.ravel()
     except BaseException as error:  # even Ctrl-C cannot pass through compiled code
-        _raised.error = error
+        _current.error = error
         return ERROR
     return OK
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastmc_kernels.chained.chain import Chain, imputed, kept, missing_cases, observed_cases, predictors_of
-from fastmc_kernels.chained.imputer import Imputer
+from fastmc_kernels.chained.imputer import MOST_OPTIONS, Imputer, Room, option
 from fastmc_kernels.compiler.jit import Floats, Generator, kernel, routine, setup
 from fastmc_kernels.kinds import Kind
 from fastmc_kernels.status import OK
@@ -65,7 +65,7 @@ def imputed_values(chain: Chain, j: int) -> Floats:
 
 @kernel
 def kept_values(chain: Chain, j: int) -> Floats:
-    """The `Room.kept` numbers that column j's imputer has to itself. They start as zeros."""
+    """The numbers that column j's imputer has to itself. They start as zeros."""
     _check_column(chain, j)
     return kept(chain, j)
 
@@ -74,7 +74,16 @@ def kept_values(chain: Chain, j: int) -> Floats:
 def options_of(chain: Chain, j: int) -> Floats:
     """The options of column j's imputer, in the order in which it declares them."""
     _check_column(chain, j)
-    return chain.options[j]
+    options = np.empty(MOST_OPTIONS)
+    for i in range(MOST_OPTIONS):
+        options[i] = option(chain, j, i)
+    return options
+
+
+@kernel
+def room_to_keep(numbers: int) -> Room:
+    """What the `workspace` of an imputer returns that needs only its `kept_values`."""
+    return Room(max(numbers, 0), 0, 0, 0, 0, 0)
 
 
 @functools.lru_cache(maxsize=64)

@@ -1,0 +1,78 @@
+"""What gets compiled, how kernels travel, and the check of Numba's private names."""
+
+import os
+import pickle
+import subprocess
+import sys
+
+import pytest
+from numba.extending import is_jitted
+
+import fastmc_kernels as kernels
+from tests.studies import command
+
+
+def python(script, **environment):
+    return subprocess.run(
+        [sys.executable, "-c", script], env=os.environ | environment, capture_output=True, text=True
+    )
+
+
+IN_USE = """
+import numpy as np, pandas as pd, fastmc, fastmc_kernels as kernels
+from fastmc_kernels.chained.imputer import VISIT
+from fastmc_kernels.families.family import FIT
+
+data = np.random.default_rng(1).normal(size=(50, 2))
+data[:9, 1] = np.nan
+plan = kernels.default_plan(np.array([0, 0]))
+plan.imputers[1] = kernels.NORM
+{}
+for registry, socket in ((kernels.IMPUTERS, VISIT), (kernels.FAMILIES, FIT)):
+    print(*[record.name for number, record in enumerate(registry.records) if socket.is_loaded(number)])
+"""
+
+
+@pytest.mark.parametrize(
+    ("work", "expected"),
+    [
+        ("fastmc.fit('y ~ x', pd.DataFrame(data, columns=['x', 'y']), method='mice')", "pmm\ngaussian\n"),
+        ("kernels.impute(np.random.default_rng(1), data, data == data, plan, 2, 2)", "norm\n\n"),
+        ("kernels.fit_regression(data[9:], 1.0 * (data[:41, 0] > 0), kernels.PROBIT)", "\nprobit\n"),
+    ],
+)
+def test_only_what_is_used_is_compiled(work, expected):
+    done = python(IN_USE.format(work))
+    assert (done.stdout, done.stderr) == (expected, "")
+
+
+def test_kernels_and_records_travel_by_name():
+    for value in vars(kernels).values():
+        if is_jitted(value):
+            assert pickle.loads(pickle.dumps(value)) is value
+            assert len(pickle.dumps(value)) < 100
+
+
+def test_a_disabled_jit_gets_a_clear_error():
+    assert "ImportError: fastmc's kernels" in python("import fastmc_kernels", NUMBA_DISABLE_JIT="1").stderr
+    done = command("run", "heckman-selection", env=os.environ | {"NUMBA_DISABLE_JIT": "1"})
+    assert done.returncode == 1
+    assert done.stderr.count("\n") == 1
+    assert "NUMBA_DISABLE_JIT must not be set" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("removal", "name"),
+    [
+        ("from numba.core import serialize; del serialize.dumps", "dumps"),
+        ("from numba.core import compiler; del compiler.CompileResult._reduce", "_reduce"),
+        (
+            "from numba.core import codegen; del codegen.CPUCodeLibrary._optimize_final_module",
+            "_optimize_final",
+        ),
+    ],
+)
+def test_a_private_name_that_is_gone_is_named_on_import(removal, name):
+    last_line = python(f"{removal}\nimport fastmc_kernels").stderr.splitlines()[-1]
+    assert last_line.startswith("ImportError: fastmc's kernels cannot run on Numba")
+    assert name in last_line
