@@ -55,6 +55,7 @@ class Estimates:
     seed: int | None = None
     loglik: float | None = None
     further: dict[str, NamedTable] = field(default_factory=dict)
+    changed_baseline: bool = False  # whether a factor's first category had no row
 
     @classmethod
     def of(

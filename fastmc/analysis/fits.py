@@ -9,7 +9,7 @@ import pandas as pd
 
 from fastmc.core.functions import Failure
 from fastmc_kernels import BOUNDARY, rubin
-from fastmc_kernels.compiler.jit import Floats, Integers
+from fastmc_kernels.compiler.jit import Flags, Floats, Integers
 from fastmc_kernels.status import ERROR
 
 CONFIDENCE = 0.95
@@ -60,6 +60,17 @@ class Fits:
             failed = self.statuses > BOUNDARY
             self.estimate[failed] = self.df[failed] = np.nan
             self.covariance[failed[:, :, None] | failed[:, None, :]] = np.nan
+
+    def withhold(self, r: int, terms: Flags, status: int, note: str) -> None:
+        """Fail some terms of one replication. Its own status changes only if that leaves none."""
+        self.term_status = self.statuses
+        self.term_status[r, terms] = status
+        if terms.all():
+            self.status[r] = status
+        for values in self.columns.values():
+            values[r, terms] = np.nan
+        self.notes = self.notes | {r: [note, *self.notes.get(r, ())]}
+        self.__post_init__()
 
     @property
     def statuses(self) -> Integers:

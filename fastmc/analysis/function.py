@@ -28,11 +28,11 @@ class FunctionAnalysis(Analysis):
         name: str | None,
     ) -> None:
         super().__init__(name_of(function), terms, inputs, name)
-        self._call = factors.fill(function, ["table"])
+        self._function, self._call = function, factors.fill(function, ["table"])
 
     @property
     def identity(self) -> str:
-        return repr((self._call.func, self._call.keywords, self.coefficients, sorted(self.inputs)))
+        return repr((id(self._function), self._call.keywords, self.coefficients, sorted(self.inputs)))
 
     @property
     def runs_user_code(self) -> bool:
@@ -46,7 +46,7 @@ class FunctionAnalysis(Analysis):
         if rows == 0:
             return Fits.failed(len(self.terms), TOO_FEW_ROWS)
         try:
-            results = [read_returned(self._call(table)) for table in tables]
+            results = [read_returned(self._call(table)).in_a_study() for table in tables]
             for result in results:
                 require_terms(result, self.coefficients, every=True)
         except Exception as error:

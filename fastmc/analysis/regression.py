@@ -16,7 +16,7 @@ from fastmc.formulas.expressions import Design, Expression, indicator, translate
 from fastmc.formulas.formula import read_predictors, split_formula
 from fastmc.formulas.syntax import Node, parse
 from fastmc_kernels import FAMILIES, GAUSSIAN, Family, Kind
-from fastmc_kernels.batches import analyse_batch
+from fastmc_kernels.batches import analyse_batch, full_rank_batch
 from fastmc_kernels.compiler.jit import Flags, Floats, Integers
 from fastmc_kernels.families.family import FIT
 
@@ -129,6 +129,10 @@ class Regression(Analysis):
         df = np.asarray(self.family.df(n_used, terms), np.float64)[:, None].repeat(terms, axis=1)
         set_variances(covariance, variances[0])
         return Fits(estimates[0], covariance, df, status, n_used)
+
+    def complete_rows_suffice(self, batch: Batch) -> Flags:
+        """For each replication, whether its complete rows alone give the design full rank."""
+        return full_rank_batch(batch.values, batch.observed, batch.complete_rows(self.inputs), self.x.program)
 
     def _guarded(self, replications: int, fit: Callable[[slice], Fits]) -> Fits:
         """A user's family may raise, which must fail only its own replication."""

@@ -11,10 +11,11 @@ import pandas as pd
 
 from fastmc.analysis.estimates import Estimates
 from fastmc.analysis.fits import Fits, from_errors, pool_fits
+from fastmc.analysis.identification import left_open
 from fastmc.errors import InputError, unknown
 from fastmc.formulas.formula import INTERCEPT
-from fastmc_kernels import BOUNDARY, NOT_CONVERGED, OK, STATUS_NAMES
-from fastmc_kernels.compiler.jit import Floats, Integers
+from fastmc_kernels import BOUNDARY, NOT_CONVERGED, OK, SINGULAR, STATUS_NAMES
+from fastmc_kernels.compiler.jit import Flags, Floats, Integers
 from fastmc_kernels.status import NOT_ESTIMATED
 
 FORMS = "a statsmodels result, a fastmc fit, or a table indexed by term with the columns estimate and se"
@@ -32,12 +33,22 @@ class Returned:
     status: Integers
     n_used: int | None
     limits: Floats | None = None
+    changed_baseline: bool = False
 
     def find(self, term: Any) -> int | None:
         """A term's position. statsmodels calls the intercept `const` when it is given arrays."""
         names = [str(own) for own in self.terms]
         name = "const" if term == INTERCEPT and INTERCEPT not in names else str(term)
-        return names.index(name) if name in names else None
+        if name in names:
+            return names.index(name)
+        factors = [sorted(own.split(":")) for own in names]  # a:b is b:a
+        return factors.index(sorted(name.split(":"))) if sorted(name.split(":")) in factors else None
+
+    def in_a_study(self) -> "Returned":
+        """A study's terms are fixed, so a fit that has had to change a factor's baseline has failed."""
+        if not self.changed_baseline:
+            return self
+        return dataclasses.replace(self, status=np.maximum(self.status, SINGULAR))
 
 
 def is_statsmodels(result: Any) -> bool:
@@ -47,6 +58,15 @@ def is_statsmodels(result: Any) -> bool:
 def _flat(part: Any) -> Any:
     """A multinomial fit has a column for each level of its outcome."""
     return part.unstack() if isinstance(part, pd.DataFrame) else part if part.ndim == 1 else part.T.ravel()
+
+
+def _inestimable(model: Any, k: int) -> Flags:
+    """The terms that a rank-deficient design leaves open. statsmodels gives them a number all the same."""
+    design = getattr(model, "exog", None)
+    rank = getattr(model, "df_model", k) + getattr(model, "k_constant", 1)
+    if np.ndim(design) != 2 or np.shape(design)[1] != k or not rank < k:
+        return np.zeros(k, bool)
+    return left_open(np.asarray(design, np.float64).T)
 
 
 def _of_statsmodels(result: Any) -> Returned:
@@ -68,7 +88,7 @@ def _of_statsmodels(result: Any) -> Returned:
         covariance,
         np.full(k, df if getattr(result, "use_t", False) else math.inf, np.float64),
         np.full(k, df, np.float64),
-        np.full(k, OK if converged else NOT_CONVERGED),
+        np.where(_inestimable(model, k), SINGULAR, OK if converged else NOT_CONVERGED),
         int(result.nobs) if hasattr(result, "nobs") else None,
     )
 
@@ -89,7 +109,7 @@ def _of_table(table: pd.DataFrame) -> Returned:
         return table[name].to_numpy(np.float64, na_value=np.nan)
 
     k, se = len(table), numbers("se")
-    df = numbers("df") if "df" in table else np.full(k, math.inf)
+    df = np.nan_to_num(numbers("df"), nan=np.inf, posinf=np.inf) if "df" in table else np.full(k, math.inf)
     words = table["status"].fillna("ok") if "status" in table else ["ok"] * k
     n_used = table["n_used"].max() if "n_used" in table else math.nan
     return Returned(
@@ -108,8 +128,14 @@ def _of_fit(fit: Estimates) -> Returned:
     own, k = _of_table(fit.table), len(fit.table)
     df_complete = own.df if fit.n_used is None else np.minimum(own.df, max(fit.n_used - k, 1))
     status = np.full(k, _status_code(fit.status))
-    return Returned(
-        own.terms, own.estimate, fit.covariance, own.df, df_complete, status, fit.n_used, own.limits
+    status[(status <= BOUNDARY) & np.isnan(own.estimate)] = SINGULAR
+    return dataclasses.replace(
+        own,
+        covariance=fit.covariance,
+        df_complete=df_complete,
+        status=status,
+        n_used=fit.n_used,
+        changed_baseline=fit.changed_baseline,
     )
 
 
@@ -155,10 +181,9 @@ def as_fits(returned: Returned, terms: Sequence[Any], rows: int) -> Fits:
     places = _places(returned, terms)
     estimate, df = _take(returned.estimate, places), _take(returned.df, places)
     covariance = np.pad(returned.covariance, (0, 1), constant_values=np.nan)[np.ix_(places, places)]
-    usable = np.isfinite(estimate + covariance.diagonal()) & (covariance.diagonal() >= 0)
-    limits = None
+    usable, limits = np.isfinite(estimate), None
     if returned.limits is None:
-        usable &= df > 0
+        usable &= np.isfinite(covariance.diagonal()) & (covariance.diagonal() >= 0) & (df > 0)
     else:
         limits = np.array([_take(side, places) for side in returned.limits])
         usable &= limits[0] <= limits[1]
@@ -184,6 +209,7 @@ def pool_returned(results: Sequence[Returned], terms: Sequence[Any], rows: int) 
         return each
     df_complete = np.fmin.reduce([_take(one.df_complete, _places(one, terms)) for one in results])
     statuses = each.statuses.max(axis=0, keepdims=True)
+    statuses[(statuses <= BOUNDARY) & ~np.isfinite(each.se).all(axis=0)] = NOT_CONVERGED
     is_partial = (statuses == NOT_ESTIMATED) & (each.statuses != NOT_ESTIMATED).any(axis=0)
     statuses[is_partial] = NOT_CONVERGED
     pooled = pool_fits(

@@ -41,3 +41,14 @@ class Batch:
     def most_missing(self) -> int:
         """The number of missing values in the replication that has most."""
         return self.observed[0].size - int(min(map(np.count_nonzero, self.observed)))
+
+    def with_columns(self, positions: Sequence[int]) -> "Batch":
+        """Only these, which are in their own order."""
+        if len(positions) == len(self.columns):
+            return self
+        columns = tuple(self.columns[j] for j in positions)
+        return Batch(columns, self.values.take(positions, axis=1), self.observed.take(positions, axis=1))
+
+    def concealed(self) -> "Batch":
+        """A copy for a user's code, which must neither read the values that were removed nor spoil the rest."""
+        return Batch(self.columns, np.where(self.observed, self.values, np.nan), self.observed.copy())

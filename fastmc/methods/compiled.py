@@ -18,6 +18,7 @@ from fastmc.analysis.fits import Details, Fits, from_errors
 from fastmc.analysis.returned import overall_status
 from fastmc.core.batch import Batch
 from fastmc.core.functions import Failure, compiling
+from fastmc.core.text import quoted
 from fastmc.errors import InputError
 from fastmc.methods.execution import Execution
 from fastmc.methods.method import AuxiliaryMethod, Handler, Setting
@@ -124,9 +125,12 @@ class CompiledMethod(AuxiliaryMethod):
                 f"a compiled method takes numbers, text and lists as factors, not {factors}"
             ) from None
         loop = _loop_over(self.function, factor_types)
+        taken = self.columns_taken(setting)
+        order = f"the function got the columns {quoted((setting.columns[j].name for j in taken), most=50)}"
         ends = np.cumsum([len(analysis.terms) for analysis in setting.analyses]).tolist()
 
         def fit(execution: Execution, batch: Batch) -> list[Fits]:
+            batch = batch.with_columns(taken)
             replications, _, rows = batch.values.shape
             estimate, se = out = np.full((2, replications, ends[-1]), np.nan)
             status, n_used = counts = np.zeros((2, replications), np.int64)
@@ -150,7 +154,7 @@ class CompiledMethod(AuxiliaryMethod):
                     n_used,
                     term_status=statuses[:, own],
                     failures=failures,
-                    details=lambda r: Details(seed=execution.seed),
+                    details=lambda r: Details([order], seed=execution.seed),
                 )
                 for own in map(slice, [0, *ends], ends)
             ]

@@ -12,6 +12,7 @@ from fastmc.core.workers import worker_count
 from fastmc_kernels.compiler.jit import Generator
 
 _WORKING_BYTES = 600e6  # for all running chains, unless the user sets `workers`
+_BEFORE_THE_CHAINS = 2**32 - 2  # the number of a stream that no chain has
 
 Result = TypeVar("Result")
 
@@ -55,7 +56,7 @@ class TableExecution(Execution):
     keeps_traces = True
 
     def __init__(self, seed: int, workers: int | None, progress: Progress) -> None:
-        super().__init__(lambda: _stream(0, seed))
+        super().__init__(lambda: _stream(_BEFORE_THE_CHAINS, seed))
         self.seed, self._progress = seed, progress
         self._threads, self._limits_memory = worker_count(workers), workers is None
 

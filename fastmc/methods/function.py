@@ -45,6 +45,9 @@ def _as_batch(data: pd.DataFrame, setting: Setting) -> Batch:
     for analysis in setting.regressions:
         if analysis.has_binary_outcome and (abs(analysis.y(batch.values) - 0.5) > 0.5).any():
             raise InputError(f"the outcome of {analysis.formula!r} was given values outside 0 to 1")
+        for column, values in ((batch.columns[j], batch.values[0, j]) for j in analysis.predictors.factors):
+            if len(column.labels) > 2 and not np.isin(values[~np.isnan(values)], column.stored).all():
+                raise InputError(f"{column.name!r} is a factor here, but was given other values too")
     return batch
 
 
@@ -79,14 +82,20 @@ def _is_estimates(result: Any, setting: Setting) -> bool:
     return holds_estimates(result)
 
 
+def _own_estimates(parts: list[Any], setting: Setting, rows: int) -> list[Fits]:
+    """Terms go by their names in the results. A lone analysis's may also go without its name."""
+    returned = [read_returned(part).in_a_study() for part in parts]
+    wanted = [analysis.terms for analysis in setting.analyses]
+    if len(wanted) == 1 and all(returned[0].find(term) is None for term in wanted[0]):
+        wanted = [setting.analyses[0].coefficients]
+    require_terms(returned[0], [term for terms in wanted for term in terms], every=False)
+    return [pool_returned(returned, terms, rows) for terms in wanted]
+
+
 def _interpret(result: Any, setting: Setting, given: Batch) -> list[Fits]:
     parts = list(result) if isinstance(result, list | tuple) and result else [result]
     if all(_is_estimates(part, setting) for part in parts):
-        returned = [read_returned(part) for part in parts]
-        require_terms(returned[0], [term for a in setting.analyses for term in a.terms], every=False)
-        return [
-            pool_returned(returned, analysis.terms, given.values.shape[2]) for analysis in setting.analyses
-        ]
+        return _own_estimates(parts, setting, given.values.shape[2])
     frames = [_as_frame(part, given) for part in parts]
     results = _analyse(frames, setting)
     for fits in results:
@@ -100,8 +109,11 @@ class FunctionMethod(AuxiliaryMethod):
     def bind(self, setting: Setting) -> Handler:
         call = setting.factors.fill(self.function, ["rng", "data"])
 
+        taken = self.columns_taken(setting)
+
         def fit(execution: Execution, batch: Batch) -> list[Fits]:
-            results = _interpret(call(execution.rng, to_frame(batch, 0)), setting, batch)
+            given = batch.with_columns(taken)
+            results = _interpret(call(execution.rng, to_frame(given, 0)), setting, given)
             for fits in results:
                 fits.details = lambda r: Details(seed=execution.seed)
             return results

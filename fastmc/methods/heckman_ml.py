@@ -8,8 +8,9 @@ from fastmc.analysis.fits import Details, Fits, NamedTable, confidence_limits
 from fastmc.analysis.regression import Regression
 from fastmc.core.batch import Batch
 from fastmc.core.options import Equation, at
-from fastmc.formulas.formula import Predictors
+from fastmc.formulas.formula import Predictors, read_predictors
 from fastmc.methods.execution import Execution
+from fastmc.methods.giveaways import giveaway_note, giveaways
 from fastmc.methods.method import EVERY_COLUMN, Handler, Mentions, Method, Setting
 from fastmc.methods.selection import NO_EXCLUSION, SelectionData, second_equation, selection_details
 from fastmc_kernels import SINGULAR
@@ -42,16 +43,48 @@ def _details(fit: HeckmanFit, second: Predictors) -> Details:
     return details
 
 
-def fit_selection_model(analysis: Regression, second: Predictors, binary: bool, batch: Batch) -> Fits:
-    data, k = SelectionData(analysis, second, batch), len(analysis.terms)
-    covariance, fits = np.zeros((len(batch), k, k)), []
-    for r, keep in enumerate(data.keep):
-        x, z = data.x[r].T[keep].copy(), data.z[r].T[keep].copy()
-        fits.append(solve_heckman(x, z, data.y[r, keep], data.observed[r, keep], binary, covariance[r]))
-    estimate, status = np.array([fit.estimate for fit in fits]), np.array([fit.status for fit in fits])
-    status[data.broken] = SINGULAR
-    df, n_used = np.full(estimate.shape, np.inf), data.keep.sum(axis=1)
-    return Fits(estimate, covariance, df, status, n_used, details=lambda r: _details(fits[r], second))
+class SelectionModel:
+    """Without `selection`, that equation has every other column that does not give the outcome's holes away."""
+
+    def __init__(self, analysis: Regression, selection: str | None, setting: Setting) -> None:
+        self._analysis, self._setting = analysis, setting
+        self._equations = {frozenset[int](): second_equation(selection or EVERY_COLUMN, analysis, setting)}
+        self.usual = self._equations[frozenset()]
+        is_default = selection in (None, EVERY_COLUMN)
+        self._optional = sorted(self.usual.design.inputs - analysis.inputs) if is_default else []
+
+    def _equation(self, left_out: frozenset[int]) -> Predictors:
+        if left_out not in self._equations:
+            skipped = self._analysis.y.inputs | left_out
+            self._equations[left_out] = read_predictors(EVERY_COLUMN, self._setting.columns, skipped)
+        return self._equations[left_out]
+
+    def _fit(self, second: Predictors, batch: Batch) -> Fits:
+        analysis, k, fits = self._analysis, len(self._analysis.terms), []
+        data, covariance = SelectionData(analysis, second, batch), np.zeros((len(batch), k, k))
+        for r, keep in enumerate(data.keep):
+            x, z, y = data.x[r].T[keep].copy(), data.z[r].T[keep].copy(), data.y[r, keep]
+            fits.append(
+                solve_heckman(x, z, y, data.observed[r, keep], analysis.has_binary_outcome, covariance[r])
+            )
+        estimate, status = np.array([fit.estimate for fit in fits]), np.array([fit.status for fit in fits])
+        status[data.broken] = SINGULAR
+        df, n_used = np.full(estimate.shape, np.inf), data.keep.sum(axis=1)
+        return Fits(estimate, covariance, df, status, n_used, details=lambda r: _details(fits[r], second))
+
+    def fit(self, batch: Batch) -> Fits:
+        outcome, replications = min(self._analysis.y.inputs), [batch[r : r + 1] for r in range(len(batch))]
+        left_out = [giveaways(own, self._optional, outcome) for own in replications]
+        if not any(left_out):
+            return self._fit(self.usual, batch)
+        equations = [self._equation(own) for own in left_out]
+        fits = Fits.joined([self._fit(*pair) for pair in zip(equations, replications, strict=True)])
+        for r, second in enumerate(equations):
+            if left_out[r]:
+                fits.notes[r] = [giveaway_note(batch.columns[j].name for j in sorted(left_out[r]))]
+                if second.design.inputs <= self._analysis.x.inputs:
+                    fits.notes[r].append(NO_EXCLUSION)
+        return fits
 
 
 class HeckmanMl(Method):
@@ -67,10 +100,10 @@ class HeckmanMl(Method):
 
     def bind(self, setting: Setting) -> Handler:
         with at("selection"):
-            pairs = [(a, second_equation(self.selection, a, setting)) for a in setting.regressions]
+            models = {a: SelectionModel(a, self.selection, setting) for a in setting.regressions}
 
         def fit(execution: Execution, batch: Batch) -> list[Fits]:
-            return [fit_selection_model(a, second, a.has_binary_outcome, batch) for a, second in pairs]
+            return [model.fit(batch) for model in models.values()]
 
-        unaided = any(second.design.inputs <= analysis.x.inputs for analysis, second in pairs)
+        unaided = any(model.usual.design.inputs <= analysis.x.inputs for analysis, model in models.items())
         return Handler(fit, (NO_EXCLUSION,) if unaided else (), in_blocks=True)

@@ -1,6 +1,6 @@
 """What a method is. The engine and `fastmc.fit` know no more of one than this."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
@@ -8,9 +8,9 @@ from fastmc.analysis.analysis import Analysis
 from fastmc.analysis.fits import Fits
 from fastmc.analysis.regression import Regression
 from fastmc.core.batch import Batch
-from fastmc.core.columns import Column
+from fastmc.core.columns import Column, locate
 from fastmc.core.functions import Factors, Failure
-from fastmc.core.options import Listed, Options
+from fastmc.core.options import Listed, Options, at
 from fastmc.errors import InputError
 from fastmc.methods.execution import Execution
 from fastmc_kernels import FAMILIES
@@ -58,6 +58,7 @@ class Handler:
     in_blocks: bool = False
     runs_user_code: bool = False
     imputations: int = 0  # how many it holds of each missing value, which limits the replications at a time
+    imputers: Mapping[str, str] = field(default_factory=dict)  # by column, for the report
 
 
 @dataclass(frozen=True)
@@ -111,3 +112,17 @@ class AuxiliaryMethod(Method):
     """A method that also takes columns outside the analyses: those named, all for ".", or its own choice."""
 
     auxiliary: Listed | None = None
+
+    def named_auxiliary(self, setting: Setting) -> frozenset[int] | None:
+        if self.auxiliary is None:
+            return None
+        with at("auxiliary"):
+            named = frozenset(
+                locate(name, setting.columns) for name in self.auxiliary if name != EVERY_COLUMN
+            )
+        return frozenset(range(len(setting.columns))) if EVERY_COLUMN in self.auxiliary else named
+
+    def columns_taken(self, setting: Setting) -> list[int]:
+        """For a method that makes no choice of its own."""
+        named = self.named_auxiliary(setting)
+        return list(range(len(setting.columns))) if named is None else sorted(setting.analysed | named)

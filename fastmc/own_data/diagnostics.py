@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from fastmc.core.frames import describe, encode
-from fastmc.methods.mi.mixing import Traces
+from fastmc.methods.mi.mixing import Traces, rhat
 from fastmc.own_data.arguments import read_frame
 from fastmc_kernels.compiler.jit import Floats
 
@@ -33,19 +33,9 @@ def trace_table(traces: Traces) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["column", "chain", "iteration", *STATISTICS])
 
 
-def rhat(trace: Floats) -> Floats:
-    """Gelman and Rubin's ratio over the later half; NaN where there is nothing to converge."""
-    later = trace[:, trace.shape[1] // 2 :]
-    chains, length = later.shape[:2]
-    if min(chains, length) < 2:
-        return np.full(2, np.nan)
-    within, between = later.var(axis=1, ddof=1).mean(axis=0), later.mean(axis=1).var(axis=0, ddof=1)
-    moves = np.ptp(later, axis=1).any(axis=0)
-    return np.sqrt((length - 1) / length + between / np.where(moves, within, np.nan))
-
-
-def rhat_table(traces: Traces) -> pd.DataFrame:
-    return pd.DataFrame(map(rhat, traces.values()), pd.Index(list(traces), name="column"), STATISTICS)
+def rhat_table(traces: Traces, is_exact: bool) -> pd.DataFrame:
+    ratios = [np.ones(2) if is_exact else rhat(trace) for trace in traces.values()]
+    return pd.DataFrame(ratios, pd.Index(list(traces), name="column"), STATISTICS)
 
 
 @dataclass(frozen=True)

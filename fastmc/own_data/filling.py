@@ -32,11 +32,11 @@ def fit_to_dtype(name: str, series: pd.Series, imputed: Floats) -> bool:
     return had_fractions
 
 
-def filled(series: pd.Series, imputed: Floats) -> pd.Series:
-    """A copy with one imputation in its holes."""
-    stored = as_stored(series)
+def filled(series: pd.Series, as_modelled: pd.Series, imputed: Floats) -> pd.Series:
+    """A copy with one imputation in its holes. It was modelled as itself, or with its numbers as labels."""
+    stored = as_stored(as_modelled)
     holes = np.isnan(stored)
-    if series.dtype == np.float64:
+    if as_modelled.dtype == np.float64:
         values: Any = stored.copy()
         values[holes] = imputed
         return pd.Series(values, series.index, copy=False)

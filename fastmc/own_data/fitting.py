@@ -8,18 +8,16 @@ import pandas as pd
 from fastmc.analysis.estimates import Estimates
 from fastmc.analysis.fits import Fits
 from fastmc.analysis.regression import DEFAULT_FAMILY, find_family
-from fastmc.core.frames import describe
 from fastmc.core.functions import name_of
 from fastmc.core.options import at
 from fastmc.core.text import quoted
 from fastmc.errors import InputError, unknown
 from fastmc.methods.method import EVERY_COLUMN, AuxiliaryMethod, Mentions, Method
-from fastmc.methods.mi.auxiliary import may_help
 from fastmc.methods.registry import METHODS, find_method
 from fastmc.own_data.arguments import Table, known, mentioned, read_frame
 from fastmc.own_data.formula import Formula
 from fastmc.own_data.replication import Replication, executing
-from fastmc.own_data.roles import is_usable
+from fastmc.own_data.roles import as_helper, left_out_notes, why_unusable, with_categories
 from fastmc_kernels import BOUNDARY, TOO_FEW_ROWS, Family
 
 
@@ -35,20 +33,21 @@ def _read_method(given: Any, label: str, options: dict[str, Any]) -> Method:
     return kind.read(implied | options)
 
 
-def _auxiliary(method: Method, table: Table) -> list[str]:
-    """The columns that the method may choose its auxiliary ones from."""
+def _auxiliary(method: Method, table: Table, own: set[str]) -> tuple[Table, list[str]]:
+    """The columns beyond `own` that the method may take as auxiliary ones, and notes on the rest."""
     if not isinstance(method, AuxiliaryMethod):
-        return []
-    if method.auxiliary is not None and EVERY_COLUMN not in method.auxiliary:
-        return known(method.auxiliary, table)
-    usable = [name for name in table if is_usable(name, table)]
-    if method.auxiliary is not None:
-        return usable + known([name for name in method.auxiliary if name != EVERY_COLUMN], table)
-    return [
-        name
-        for name in usable
-        if may_help(describe(name, table[name], used_only=True), len(table[name]), table[name].hasnans)
-    ]
+        return {}, []
+    named = known([name for name in method.auxiliary or () if name != EVERY_COLUMN], table)
+    offered, reasons = {name: table[name] for name in named}, {}
+    if method.auxiliary is None or EVERY_COLUMN in method.auxiliary:
+        for name in [name for name in table if name not in own and name not in named]:
+            if (reason := why_unusable(name, table)) is None:
+                offered[name] = table[name]
+            elif (helper := as_helper(name, table)) is not None and helper.nunique() > 1:
+                offered[name] = helper
+            else:
+                reasons[name] = reason
+    return offered, left_out_notes("the auxiliary columns", reasons)
 
 
 def _usable_rows(method: Method, formula: Formula, table: Table) -> np.ndarray | None:
@@ -65,11 +64,15 @@ def _replication(
     method: Method, formula: Formula, family: Family, table: Table, mentions: Mentions
 ) -> Replication:
     named = mentioned(mentions.terms, table)
-    taken = {*formula.names, *named, *_auxiliary(method, table)}
-    columns = {name: series for name, series in table.items() if name in taken}
-    return Replication(
-        columns, formula, family, _usable_rows(method, formula, table), mentions.factors, named
-    )
+    own = {*formula.names, *named}
+    offered, notes = _auxiliary(method, table, own)
+    columns = {
+        name: offered.get(name, series) for name, series in table.items() if name in own or name in offered
+    }
+    keep = _usable_rows(method, formula, table)
+    replication = Replication(columns, formula, family, keep, mentions.factors, named)
+    replication.notes += notes
+    return replication
 
 
 def fit(
@@ -78,6 +81,7 @@ def fit(
     family: str | Family | None = None,
     method: Any = "listwise",
     *,
+    categorical: Any = (),
     seed: int | None = None,
     workers: int | None = None,
     progress: bool = True,
@@ -87,9 +91,11 @@ def fit(
 
     family: such as gaussian, logit or probit, or a `Family`. By default the method's first, or gaussian.
     method: such as listwise, mice, fil or heckman; or a function or `Method` of your own, as in a study.
+    categorical: numeric columns whose values are labels.
     options: those of the method in a study, such as m, methods, auxiliary, selection or missingness.
     """
     table, label = read_frame(data), method if isinstance(method, str) else name_of(method)
+    table = with_categories(table, known(categorical, table))
     chosen = _read_method(
         method, label, {name: value for name, value in options.items() if value is not None}
     )
@@ -110,8 +116,10 @@ def fit(
     with executing("Fitting", seed, workers, progress) as execution:
         (fits,) = handler.fit(execution, replication.batch)
         estimates = Estimates.of(fits, terms, title, len(data), [*replication.notes, *handler.notes])
+    estimates.notes += replication.hints
+    estimates.changed_baseline = replication.changed_baseline
     if fits.status[0] > BOUNDARY:
         estimates.notes += replication.explain(fits)
-    elif chosen.rows == "covariates" and rows < len(data):
-        estimates.notes.append(f"{len(data) - rows:,} rows lack a covariate, and were left out")
+    elif chosen.rows == "covariates" and estimates.n_dropped:
+        estimates.notes.append(f"{estimates.n_dropped:,} rows lack a covariate, and were left out")
     return estimates

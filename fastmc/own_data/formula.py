@@ -1,19 +1,22 @@
 """A formula, resolved against a user's table."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from fastmc.errors import InputError
 from fastmc.formulas.formula import categorised_in, split_formula
 from fastmc.formulas.syntax import Node, names_in, parse
 from fastmc.own_data.arguments import Table, known
-from fastmc.own_data.roles import is_usable
+from fastmc.own_data.roles import left_out_notes, why_unusable
 
 
-def spell_out(text: str, table: Table, outcomes: Collection[str]) -> str:
-    """The right-hand side of a formula, with its dot replaced by every other usable column."""
-    if "." not in names_in(parse(text)):
+def _has_dot(text: str) -> bool:
+    return "." in names_in(parse(text))
+
+
+def spell_out(text: str, names: Sequence[str]) -> str:
+    """The right-hand side of a formula, with its dot replaced by these columns."""
+    if not _has_dot(text):
         return text
-    names = [name for name in table if name not in outcomes and is_usable(name, table)]
     others = " + ".join(f"Q({name!r})" if "`" in name else f"`{name}`" for name in names) or "1"
 
     def spelled(node: Node) -> str:
@@ -37,9 +40,16 @@ class Formula:
         self.outcomes = known(names_in(parse(left)), table)
         if not self.outcomes:
             raise InputError(f"the outcome {left} names no column; write a numeric name in `backticks`")
-        right = spell_out(right, table, self.outcomes)
-        self.text = f"{left} ~ {right}"
-        sides = [parse(right), *(parse(spell_out(side, table, self.outcomes)) for side in equations)]
-        self.predictors = known([name for side in sides for name in names_in(side)], table)
+        reasons = {}
+        if any(map(_has_dot, (right, *equations))):
+            reasons = {name: why_unusable(name, table) for name in table if name not in self.outcomes}
+        usable = [name for name, reason in reasons.items() if reason is None]
+        self.text = f"{left} ~ {spell_out(right, usable)}"
+        sides = [parse(side) for side in (spell_out(right, usable), *equations)]
+        self.predictors = known([name for side in sides for name in names_in(side) if name != "."], table)
         self.factors = {name for side in sides for name in categorised_in(side)}
-        self.names = [name for name in table if name in self.outcomes or name in self.predictors]
+        optional = usable if any(map(_has_dot, equations)) else []  # the method may leave some out
+        needed = {*self.outcomes, *self.predictors, *optional}
+        self.names = [name for name in table if name in needed]
+        left_out = {name: reason for name, reason in reasons.items() if reason and name not in needed}
+        self.notes = left_out_notes("the formula" if _has_dot(right) else "the second equation", left_out)

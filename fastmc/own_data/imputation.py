@@ -6,10 +6,12 @@ from typing import Any
 import pandas as pd
 
 from fastmc.analysis.regression import DEFAULT_FAMILY
+from fastmc.core.columns import Column
+from fastmc.core.frames import encode, holds_numbers
 from fastmc.core.text import quoted
 from fastmc.errors import InputError, whole_number
 from fastmc.methods.method import EVERY_COLUMN
-from fastmc.methods.mi.chains import ChainImputations
+from fastmc.methods.mi.chains import ChainedEquations, ChainImputations
 from fastmc.methods.mi.mice import Mice
 from fastmc.methods.mi.model import ImputationModel
 from fastmc.own_data.arguments import Table, known, mentioned, read_frame
@@ -17,31 +19,47 @@ from fastmc.own_data.filling import fit_to_dtype
 from fastmc.own_data.formula import Formula
 from fastmc.own_data.imputed import Imputed, by_column
 from fastmc.own_data.replication import Replication, executing
-from fastmc.own_data.roles import check_not_numbers, why_carried
+from fastmc.own_data.roles import as_predictor, check_not_numbers, why_carried, with_categories
 from fastmc_kernels import OK, Kind
 from fastmc_kernels.imputation import DEFAULT_DONORS
 
 
+def _check_column(name: str, series: pd.Series, is_carried: bool) -> None:
+    check_not_numbers(name, series)
+    if is_carried:
+        return
+    if series.hasnans and series.count() < 2:
+        problem = "has too few observed values" if series.count() else "has no observed value"
+        raise InputError(f"column {name!r} {problem}; drop it or carry it")
+    if holds_numbers(series):
+        encode(series, Column(name))  # which refuses an infinite value
+
+
 def _variables(table: Table, asked: list[str], carry: list[str]) -> tuple[Table, list[str]]:
-    """The columns to model, and notes on those that fastmc chose to carry."""
+    """The columns to model, and notes on those that fastmc chose to carry. All refusals come at once."""
     if both := [name for name in carry if name in asked]:
         raise InputError(f"{quoted(both)} cannot be both carried and used")
-    variables, notes = {}, []
+    variables, notes, refusals = {}, [], []
     for name, series in table.items():
         if name in carry:
             continue
-        if name in asked or not (reason := why_carried(name, table)):
+        reason = None if name in asked else why_carried(name, table)
+        try:
+            _check_column(name, series, is_carried=reason is not None)
+        except InputError as error:
+            refusals.append(str(error))
+        if reason is None:
             variables[name] = series
-            continue
-        check_not_numbers(name, series)
-        if series.hasnans:
-            raise InputError(
-                f"column {name!r} has missing values but looks like {reason}; "
-                "name it in carry (--carry) to leave its holes, or in use (--use) to impute it"
+        elif (dates := as_predictor(name, table)) is not None:
+            variables[name] = dates
+            notes.append(f"{name!r} is related to other columns, so it predicts them, as a number of days")
+        else:
+            holes = " and keeps its holes" if series.hasnans else ""
+            notes.append(
+                f"{name!r} looks like {reason}, so it predicts nothing{holes}; name it in use (--use) if it should"
             )
-        notes.append(
-            f"{name!r} looks like {reason}, so it predicts nothing; name it in use (--use) if it should"
-        )
+    if refusals:
+        raise InputError(";\n".join(refusals))
     if not variables:
         raise InputError("every column is carried, so there is nothing to impute")
     return variables, notes
@@ -85,7 +103,7 @@ def mice(
     """Impute every missing value m times, by chained equations.
 
     iterations: sweeps of each chain; by default 5, or more if closely related columns are missing together.
-    methods: by column, an imputer's name such as pmm or norm, or a function or `Imputer` of your own.
+    methods: by column, an imputer's name such as lrd, pmm or norm, or a function or `Imputer` of your own.
     predictors: by column, the columns or expressions that predict it; by default all others.
     delta: by column, a shift of its imputations (of their log-odds, if it is binary).
     formula: the analysis to come, whose terms then join the predictors.
@@ -95,10 +113,11 @@ def mice(
     seed: by default a new one, which the result records.
     """
     table, m = read_frame(data), whole_number("m", m, 1, 10_000)
+    factors = known(categorical, table)
+    table = with_categories(table, factors)
     options = {
         "iterations": iterations,
         "donors": donors,
-        "categorical": categorical,
         "auxiliary": EVERY_COLUMN,
     }
     method = Mice.read(options | {"methods": methods, "predictors": predictors, "delta": delta})
@@ -107,10 +126,12 @@ def mice(
     if formula is not None:
         parsed = Formula(formula, {name: series for name, series in table.items() if name not in carried})
     variables, notes = _variables(
-        table, [*named, *(parsed.names if parsed else ()), *known(use, table)], carried
+        table, [*named, *factors, *(parsed.names if parsed else ()), *known(use, table)], carried
     )
     replication = Replication(variables, parsed, DEFAULT_FAMILY, factors=mentions.factors, named=named)
-    equations = method.equations(replication.setting, m)
+    equations = ChainedEquations(
+        replication.setting, method.choices(replication.setting), m, method.iterations
+    )
     _check_dtypes(equations.model, table)
     with executing("Imputing", seed, workers, progress) as execution:
         drawn = equations.draw(execution, replication.batch)
@@ -124,6 +145,6 @@ def mice(
         )
     if replication.constant:
         notes.append(f"constant, so they predict nothing: {quoted(replication.constant)}")
-    notes += [*drawn.notes.get(0, ()), *equations.drawer().notes]
+    notes += [*drawn.notes.get(0, ()), *equations.drawer().notes, *replication.hints]
     # Copied last, when the chains have given their memory back.
-    return Imputed(data.copy(), drawn, execution.seed, notes)
+    return Imputed(data.copy(), factors, drawn, execution.seed, notes)

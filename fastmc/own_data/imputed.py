@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fastmc.analysis.estimates import Estimates, as_lines
+from fastmc.analysis.identification import withhold_unidentified
 from fastmc.analysis.imputations import Imputations
 from fastmc.analysis.regression import DEFAULT_FAMILY, Regression, find_family
 from fastmc.analysis.returned import pool_returned, read_returned, require_terms
@@ -16,12 +17,13 @@ from fastmc.core.options import listed
 from fastmc.core.text import quoted
 from fastmc.errors import InputError, whole_number
 from fastmc.methods.mi.chains import ChainImputations
-from fastmc.methods.mi.mixing import drift_notes
+from fastmc.methods.mi.mixing import mixing_notes
 from fastmc.own_data import diagnostics
 from fastmc.own_data.arguments import Table, known, read_frame
 from fastmc.own_data.filling import filled
 from fastmc.own_data.formula import Formula
 from fastmc.own_data.replication import Replication
+from fastmc.own_data.roles import with_categories
 from fastmc_kernels import BOUNDARY, Family
 from fastmc_kernels.compiler.jit import Floats
 
@@ -39,26 +41,26 @@ def by_column(drawn: Imputations) -> dict[str, Floats]:
 class Imputed:
     """The data and their m imputations. Iterating gives the completed tables, one at a time."""
 
-    def __init__(self, data: pd.DataFrame, drawn: ChainImputations, seed: int, notes: list[str]) -> None:
+    def __init__(
+        self, data: pd.DataFrame, categorical: list[str], drawn: ChainImputations, seed: int, notes: list[str]
+    ) -> None:
         assert drawn.model is not None
-        self._data, self._notes, self._columns = data, notes, drawn.batch.columns
-        self._model, self._traces = drawn.model, drawn.traces
+        self._data, self._categorical, self._notes = data, categorical, notes
+        self._columns, self._model = drawn.batch.columns, drawn.model
+        self._traces, self._is_exact = drawn.traces, drawn.is_exact
         self._all_values, self._values = drawn.values, by_column(drawn)
         self.m, self.seed, self.iterations = drawn.m, seed, drawn.iterations
-        self.methods = {
-            column.name: imputer.name if column.name in drawn.traces else "computed"
-            for column, imputer in zip(drawn.model.columns, drawn.model.imputers, strict=True)
-            if column.name in self._values
-        }
+        self.methods = {name: drawn.methods[name] for name in self._values}
 
     @cached_property
     def _table(self) -> Table:
-        return read_frame(self._data)
+        """The columns as they were modelled."""
+        return with_categories(read_frame(self._data), self._categorical)
 
     @cached_property
     def notes(self) -> list[str]:
         """What was done beyond the options, and what to beware of."""
-        return self._notes + drift_notes(self._traces)
+        return self._notes if self._is_exact else self._notes + mixing_notes(self._traces)
 
     def __len__(self) -> int:
         return self.m
@@ -71,7 +73,9 @@ class Imputed:
         i, completed = whole_number("the imputation", i, 0, self.m - 1), self._data.copy()
         for position, (name, series) in enumerate(self._table.items()):
             if name in self._values:
-                completed.isetitem(position, filled(series, self._values[name][i]))
+                completed.isetitem(
+                    position, filled(self._data.iloc[:, position], series, self._values[name][i])
+                )
         return completed
 
     def long_parts(self) -> Iterator[pd.DataFrame]:
@@ -131,11 +135,12 @@ class Imputed:
         replication = Replication({name: self._table[name] for name in formula.names}, formula, family)
         analysis, own = replication.analysis, {column.name: column for column in replication.batch.columns}
         fits = analysis.fit_imputed(self._imputations_for(replication))
+        withhold_unidentified(analysis, replication.batch, fits)
         imputed = {column.name for column in self._columns}
         columns = [own.get(column.name, column) for column in self._columns]
         columns += [column for name, column in own.items() if name not in imputed]
         caveats = self._model.caveats(Regression(formula.text, family, columns), columns)
-        notes = [*replication.notes, *replication.explain(fits), *caveats]
+        notes = [*replication.notes, *replication.explain(fits), *caveats, *replication.hints]
         return Estimates.of(fits, analysis.terms, f"{text}: {family.name}", len(self._data), notes)
 
     def _imputations_for(self, replication: Replication) -> Imputations:
@@ -164,8 +169,13 @@ class Imputed:
         return diagnostics.trace_table(self._traces)
 
     def rhat(self) -> pd.DataFrame:
-        """R-hat of those means and SDs, over the later half of the iterations."""
-        return diagnostics.rhat_table(self._traces)
+        """R-hat of those means and SDs, over the later half of the iterations.
+
+        It is 1 if only one column is incomplete, since each chain is then a single exact draw.
+        """
+        if self.m < 2 or self.iterations < 3:
+            raise InputError("R-hat compares at least two chains of at least three iterations")
+        return diagnostics.rhat_table(self._traces, self._is_exact)
 
     def compare(self) -> pd.DataFrame:
         """The mean and SD of observed and of imputed values; for a factor, the share of each level."""

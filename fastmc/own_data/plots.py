@@ -7,8 +7,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from fastmc.errors import InputError
-from fastmc.methods.mi.mixing import Traces
-from fastmc.own_data.diagnostics import STATISTICS, Sample, missing_pattern, rhat
+from fastmc.methods.mi.mixing import Traces, rhat
+from fastmc.own_data.diagnostics import STATISTICS, Sample, missing_pattern
 from fastmc.results.plots.panels import COLOURS, GREY, MAX_PANELS, Panels, plain
 
 IMPUTED, OBSERVED = COLOURS[:2]

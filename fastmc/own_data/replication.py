@@ -18,6 +18,7 @@ from fastmc.methods.execution import TableExecution
 from fastmc.methods.method import Setting
 from fastmc.own_data.arguments import Table, read_seed
 from fastmc.own_data.formula import Formula
+from fastmc.own_data.hints import hints
 from fastmc.own_data.roles import check_not_numbers
 from fastmc_kernels import NOT_CONVERGED, SEPARATED, SINGULAR, TOO_FEW_ROWS, Family
 
@@ -59,10 +60,11 @@ class Replication:
         factors: Collection[str] = (),
         named: Collection[str] = (),
     ) -> None:
-        self._table, self._formula, self.notes = table, formula, list[str]()
+        self._table, self._formula, self.notes = table, formula, list(formula.notes if formula else ())
         self._rows = table if keep is None else {name: series[keep] for name, series in table.items()}
         self._factors = {*factors, *(formula.factors if formula else ())}
         self._named = {*named, *(formula.outcomes if formula else ())}
+        self.changed_baseline = False
         columns = tuple(map(self._column, table))
         self.batch: Batch = to_batch(self._rows, columns)
         analyses = (self._regression(formula, family),) if formula else ()
@@ -75,6 +77,11 @@ class Replication:
             raise InputError(
                 f"column {columns[vast[0]].name!r} holds a value beyond {_LARGEST:g}; drop it or carry it"
             )
+        self.hints = [
+            hint
+            for column, own, *extremes in zip(columns, values, self._low, self._high, strict=True)
+            for hint in hints(column, own, (extremes[0], extremes[1]))
+        ]
 
     def _column(self, name: str) -> Column:
         series, is_factor = self._table[name], name in self._factors
@@ -93,6 +100,8 @@ class Replication:
             everywhere, column = column, _describe(name, self._rows[name], is_factor, False)
             if gone := [label for label in everywhere.labels if label not in column.labels]:
                 self.notes.append(f"no row that was used has {name} = {quoted(gone)}")
+            declared = series.cat.categories if series.dtype == "category" else everywhere.labels
+            self.changed_baseline |= bool(declared[0] != column.labels[0])
             if len(column.labels) == 1:
                 self.notes.append(f"{name!r} has a single level, so its effect cannot be estimated")
         return column

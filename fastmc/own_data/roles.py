@@ -1,16 +1,24 @@
-"""Which columns are no variables, and are carried along untouched."""
+"""Which columns are no variables, and are carried along or left out."""
 
 import re
+import warnings
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 
-from fastmc.core.frames import holds_numbers, is_time
+from fastmc.core.columns import Column
+from fastmc.core.frames import holds_numbers, is_time, with_numbers_as_labels
+from fastmc.core.text import quoted
 from fastmc.errors import InputError
 from fastmc.own_data.arguments import Table
+from fastmc_kernels.chained.plan import MOST_LEVELS as MOST_CHAIN_LEVELS
 
 MOST_LEVELS = 100
 _SAMPLE = 200
+_RELATED = 3.5  # a t statistic
+_A_DATE, _MANY_LEVELS = "a date or time", f"a factor of more than {MOST_LEVELS} levels"
 _DATE_KINDS = ("date", "time", "datetime", "datetime64", "timedelta", "timedelta64", "period")
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = re.compile(
@@ -24,32 +32,47 @@ _IDENTIFIER = re.compile(
 )
 
 
-def _counts_rows(series: pd.Series, table: Table) -> bool:
-    """Whether it is 0, 1, 2, ... or 1, 2, 3, ... and no dose or time that another column follows."""
-    numbers = np.arange(len(series))
-    if len(series) < 20 or series.iloc[0] not in (0, 1) or (series != numbers + series.iloc[0]).any():
-        return False
-    for name, other in table.items():
+def _is_related(name: str, series: pd.Series, table: Table, to_holes: bool) -> bool:
+    """Whether another column follows its order, or another's holes do, by more than chance would."""
+    ranks = series.rank().to_numpy(float)
+    for other_name, other in table.items():
+        if other_name == name or _IDENTIFIER.fullmatch(other_name):
+            continue
         if holds_numbers(other):
-            values = pd.Series(other.to_numpy(float, na_value=np.nan))
-        elif not why_carried(name, table):
-            values = pd.Series(pd.factorize(other)[0]).replace(-1, np.nan)
+            values = other.to_numpy(float, na_value=np.nan)
+        elif not (is_time(other) or _why_not_labels(other)):
+            values = np.where(other.isna(), np.nan, pd.factorize(other)[0])
         else:
             continue
-        if not (_IDENTIFIER.fullmatch(name) or (values - numbers).nunique() == 1):
-            with np.errstate(all="ignore"):
-                share = values.corr(pd.Series(numbers), min_periods=3) ** 2
-            if share * (values.count() - 2) > 9 * (1 - share):  # |t| > 3
-                return False
-    return True
+        for own in (values, 1.0 * np.isnan(values)) if to_holes else (values,):
+            both = np.isfinite(own + ranks)
+            if (
+                both.sum() > 3
+                and np.ptp(own[both])
+                and np.ptp(own[both] - ranks[both])
+                and np.ptp(ranks[both])
+            ):
+                share = np.corrcoef(own[both], ranks[both])[0, 1] ** 2
+                if share * (both.sum() - 2) > _RELATED**2 * (1 - share):
+                    return True
+    return False
 
 
 def _is_numeric_identifier(name: str, table: Table) -> bool:
+    """A name alone makes none: its numbers must also count off the rows, or be unrelated to all else."""
     series = table[name]
     if _IDENTIFIER.fullmatch(name):
         values = series.dropna()
-        return len(values) >= 5 and values.is_unique and bool((values % 1 == 0).all())
-    return series.dtype.kind in "iu" and not series.hasnans and _counts_rows(series, table)
+        if len(values) < 5 or not values.is_unique or (values % 1).any():
+            return False
+        is_serial = values.is_monotonic_increasing or values.max() - values.min() < 2 * len(series)
+        return is_serial or not _is_related(name, series, table, to_holes=True)
+    if series.dtype.kind not in "iu" or series.hasnans or len(series) < 20 or series.iloc[0] not in (0, 1):
+        return False
+    counts_rows = (series == np.arange(len(series)) + series.iloc[0]).all()
+    return counts_rows and not _is_related(
+        name, series, table, to_holes=False
+    )  # or else it is a dose or a time
 
 
 def check_not_numbers(name: str, series: pd.Series) -> None:
@@ -66,28 +89,87 @@ def check_not_numbers(name: str, series: pd.Series) -> None:
         )
 
 
-def why_carried(name: str, table: Table) -> str | None:
-    """What the column is, unless it is a variable."""
-    series = table[name]
-    if holds_numbers(series):
-        return "an identifier" if _is_numeric_identifier(name, table) else None
+def _why_not_labels(series: pd.Series) -> str | None:
+    """What a column without numbers is, unless it is a factor."""
     seen = series.dropna()
     if is_time(series) or pd.api.types.infer_dtype(seen) in _DATE_KINDS:
-        return "a date or time"
+        return _A_DATE
     if not all(map(pd.api.types.is_hashable, seen.iloc[:_SAMPLE])) or series.dtype.kind == "c":
         return "neither numbers nor labels"
     distinct = seen.nunique()
     dates = [bool(_DATE.fullmatch(str(value).strip())) for value in seen.iloc[:_SAMPLE]]
     if sum(dates) > 0.9 * len(dates):
-        return "a date or time"
+        return _A_DATE
     if distinct >= 5 and distinct > (0.5 if distinct > 20 else 0.9) * len(seen):
         return "an identifier or free text"
-    return f"a factor of more than {MOST_LEVELS} levels" if distinct > MOST_LEVELS else None
+    return _MANY_LEVELS if distinct > MOST_LEVELS else None
 
 
-def is_usable(name: str, table: Table) -> bool:
-    """Whether a column may join a model without being named."""
+def why_carried(name: str, table: Table) -> str | None:
+    """What the column looks like, unless it is a variable."""
+    if holds_numbers(table[name]):
+        return "an identifier" if _is_numeric_identifier(name, table) else None
+    return _why_not_labels(table[name])
+
+
+def _as_dates(series: pd.Series) -> pd.Series | None:
+    """The column as times, if there is just one way to read it."""
+    if is_time(series):
+        return series
+    readings = []
+    for day_first in (False, True):
+        with warnings.catch_warnings(action="ignore"), suppress(ValueError, TypeError, OverflowError):
+            readings.append(pd.to_datetime(series.astype(object), dayfirst=day_first, utc=True))
+    is_year_first = bool(re.match(r"\d{4}", str(series.dropna().iloc[0]).strip()))
+    if readings and (is_year_first or readings[0].equals(readings[-1])):
+        return readings[0]
+    return None
+
+
+def as_helper(name: str, table: Table) -> pd.Series | None:
+    """A column that would be carried, in the form in which it can help to impute the others."""
+    series, reason = table[name], why_carried(name, table)
+    if reason == _A_DATE:
+        return _as_dates(series)
+    return series if reason == _MANY_LEVELS and series.nunique() <= MOST_CHAIN_LEVELS else None
+
+
+def as_predictor(name: str, table: Table) -> pd.Series | None:
+    """A complete date as times, if it tells something of another column or of its holes."""
+    if table[name].hasnans or why_carried(name, table) != _A_DATE:
+        return None
+    dates = _as_dates(table[name])
+    return dates if dates is not None and _is_related(name, dates, table, to_holes=True) else None
+
+
+def why_unusable(name: str, table: Table) -> str | None:
+    """Why a column cannot join a model without being named."""
     series = table[name]
-    if why_carried(name, table) or series.nunique() < 2:
-        return False
-    return not holds_numbers(series) or not np.isinf(series.to_numpy(float, na_value=np.nan)).any()
+    if reason := why_carried(name, table):
+        return f"it looks like {reason}"
+    if not series.count():
+        return "it is empty"
+    varies = series.iloc[:_SAMPLE].nunique() > 1 or series.nunique() > 1
+    return None if varies else "it is constant"
+
+
+def left_out_notes(where: str, reasons: Mapping[str, str]) -> list[str]:
+    """A note for each reason, which names every column that it applies to."""
+    names: dict[str, list[str]] = {}
+    for name, reason in reasons.items():
+        names.setdefault(reason, []).append(name)
+    return [f"left out of {where}, since {reason}: {quoted(own, len(own))}" for reason, own in names.items()]
+
+
+def with_categories(table: Table, names: Collection[str]) -> Table:
+    """The table with these columns' numbers as labels."""
+
+    def categories(series: pd.Series) -> pd.Series:
+        labels = with_numbers_as_labels(Column(""), series).labels
+        codes = pd.Index(labels).get_indexer(series.to_numpy(float, na_value=np.nan))
+        return pd.Series(pd.Categorical.from_codes(codes, labels), series.index, name=series.name)
+
+    def converted(series: pd.Series) -> pd.Series:
+        return categories(series) if holds_numbers(series) else series.astype("category")
+
+    return {name: converted(series) if name in names else series for name, series in table.items()}

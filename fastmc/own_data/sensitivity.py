@@ -10,11 +10,12 @@ import pandas as pd
 
 from fastmc.analysis.estimates import Estimates, as_lines, format_table
 from fastmc.analysis.fits import CONFIDENCE
-from fastmc.core.options import listed
 from fastmc.core.progress import showing_progress
 from fastmc.errors import InputError, unknown
 from fastmc.own_data.arguments import known, read_frame, read_seed
 from fastmc.own_data.fitting import fit
+from fastmc_kernels import IMPUTERS, Kind
+from fastmc_kernels.imputers import DEFAULTS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -86,7 +87,7 @@ def delta_sweep(
         raise InputError("give the shifts as deltas, a list of numbers")
     series, options = table[name], {"method": "mice"} | options
     if series.nunique() == 2 and name not in map(str, options.get("methods") or ()):
-        options["categorical"] = [name, *listed(options.get("categorical") or ())]
+        options["methods"] = {name: IMPUTERS.records[DEFAULTS[Kind.BINARY]], **(options.get("methods") or {})}
 
     @cache
     def refit(delta: float) -> Estimates:

@@ -1,11 +1,11 @@
 """One cell of a study, resolved to objects that work on arrays."""
 
+import copy
 import dataclasses
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from fastmc.analysis.analysis import Analysis
@@ -90,9 +90,7 @@ def _handler(label: str, entry: Any, setting: Setting) -> Handler:
         return handler
 
     def fit_own_copy(execution: Execution, batch: Batch) -> list[Fits]:
-        """A user's method must neither read the values that were removed, nor spoil the data of others."""
-        values = np.where(batch.observed | method.needs_true_values, batch.values, np.nan)
-        return handler.fit(execution, Batch(batch.columns, values, batch.observed.copy()))
+        return handler.fit(execution, copy.deepcopy(batch) if method.needs_true_values else batch.concealed())
 
     return dataclasses.replace(handler, fit=fit_own_copy, runs_user_code=True)
 

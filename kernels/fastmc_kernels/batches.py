@@ -8,6 +8,7 @@ import math
 import numpy as np
 
 from fastmc_kernels.chained.building import build_chain
+from fastmc_kernels.chained.chain import Schedule
 from fastmc_kernels.chained.plan import Plan
 from fastmc_kernels.chained.survey import survey
 from fastmc_kernels.chained.sweeps import run_chains
@@ -59,11 +60,11 @@ def ampute_batch(
 
 
 @kernel
-def survey_batch(values: Floats, observed: Flags, levels: Integers, at_least: int) -> Integers:
-    """The `survey` of each replication's first columns, as many as `levels` has."""
-    sweeps, p = np.empty(len(values), np.int64), len(levels)
+def survey_batch(values: Floats, observed: Flags, plan: Plan, p: int, at_least: int) -> Integers:
+    """The `survey` of each replication."""
+    sweeps = np.empty(len(values), np.int64)
     for r in range(len(values)):
-        sweeps[r] = survey(values[r][:p], observed[r][:p], levels, at_least)
+        sweeps[r] = survey(values[r], observed[r], plan, p, at_least)
     return sweeps
 
 
@@ -73,19 +74,20 @@ def impute_batch(
     values: Floats,
     observed: Flags,
     plan: Plan,
+    schedule: Schedule,
     iterations: Integers,
     out: Floats,
     trace: Floats,
 ) -> tuple[Integers, Integers, Flags]:
     """Fill `out` (replications, m, room), with each replication's own number of sweeps.
 
-    Returns for each its status, the column at fault, and `Chain.adjusted`. `trace` is the last one's.
+    A `schedule` with steps is that of the only replication. Returns for each its status, the column at fault, and `Chain.adjusted`. `trace` is the last one's.
     """
     replications, p, _ = values.shape
     status, culprit = np.zeros(replications, np.int64), np.zeros(replications, np.int64)
     adjusted = np.zeros((replications, p, p), np.bool_)
     for r in range(replications):
-        chain = build_chain(values[r], observed[r], plan)
+        chain = build_chain(values[r], observed[r], plan, schedule)
         status[r], culprit[r] = run_chains(rng, chain, iterations[r], out[r], trace)
         for a in range(p):
             for b in range(p):
@@ -107,6 +109,20 @@ def _take_rows(
             size += keep[i]
         ends[j + 1] = hole
     return size
+
+
+@kernel
+def full_rank_batch(values: Floats, observed: Flags, keep: Flags, x: Program) -> Flags:
+    """Whether each replication's kept rows, which are complete in its variables, give the design full rank."""
+    (replications, p, n), k = values.shape, x.outputs
+    variables, stack, basis = zero_rows(p, n + 1), zero_rows(x.height, n), zero_rows(k, k)
+    holes, ends = np.empty(p * n + 1, np.uint32), np.zeros(p + 1, np.int64)
+    is_full = np.empty(replications, np.bool_)
+    for r in range(replications):
+        size = _take_rows(values[r], observed[r], keep[r], variables, holes, ends)
+        evaluate(x, variables, size, stack)
+        is_full[r] = prepare_design(stack[:k], size, basis) == OK
+    return is_full
 
 
 @routine

@@ -7,6 +7,7 @@ import numpy as np
 from fastmc_kernels.chained.building import build_chain
 from fastmc_kernels.chained.chain import Chain
 from fastmc_kernels.chained.plan import Plan
+from fastmc_kernels.chained.schedule import no_schedule
 from fastmc_kernels.chained.sweeps import run_chains, start, sweep_once
 from fastmc_kernels.compiler.arguments import checked_kernel
 from fastmc_kernels.compiler.jit import Flags, Floats, Generator, Integers, routine
@@ -58,7 +59,7 @@ def new_chain(data: Floats, observed: Flags, plan: Plan) -> Chain:
     for j in range(p):
         for i in range(n):
             values[j, i], seen[j, i] = data[i, j], observed[i, j]
-    return build_chain(values, seen, plan)
+    return build_chain(values, seen, plan, no_schedule())
 
 
 @checked_kernel()

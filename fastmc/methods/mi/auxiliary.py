@@ -1,4 +1,8 @@
-"""Choosing the columns that help to impute, when nobody has named them."""
+"""Choosing the columns that help to impute, when nobody has named them.
+
+All help while the rows can bear them. Beyond that, a column must tell more than chance would of an analysis's
+incomplete column or of its holes, given the analysis's other columns and those already chosen.
+"""
 
 from collections.abc import Collection, Sequence
 
@@ -6,67 +10,94 @@ import numpy as np
 
 from fastmc.core.batch import Batch
 from fastmc.core.columns import Column
-from fastmc_kernels.compiler.jit import Floats
+from fastmc_kernels.compiler.jit import Flags, Floats, Integers
 
-MOST_AUXILIARY = 30
-MOST_AUXILIARY_LEVELS = 20
-_LEAST_AUXILIARY = 5
-_ROWS_PER_AUXILIARY = 10
-_LEAST_PAIRS = 10
-
-
-def most_auxiliary(rows: int) -> int:
-    return min(MOST_AUXILIARY, max(rows // _ROWS_PER_AUXILIARY, _LEAST_AUXILIARY))
+MOST_IMPUTED_LEVELS = 20  # of a factor that only helps; with more, its holes count as a level
+_ROWS_PER_COEFFICIENT = 10
+_ROWS_PER_CHOSEN_COEFFICIENT = 3
+_LEAST_BEARABLE, _MOST_BEARABLE = 5, 50
+_FALSE_CHOICES = 0.05  # the chance that a search takes any column that is noise
+_MOST_VALUES = 2**24  # of the candidates' design; larger ones are thinned
 
 
-def may_help(column: Column, rows: int, has_holes: bool) -> bool:
-    """A factor of many levels must be complete, and have enough rows for them."""
-    if column.levels <= MOST_AUXILIARY_LEVELS:
-        return True
-    return column.levels <= rows // _ROWS_PER_AUXILIARY and not has_holes
+def width(column: Column) -> int:
+    return max(column.levels - 1, 1)
 
 
-def _indicators(batch: Batch, members: Sequence[int]) -> tuple[Floats, list[int]]:
-    """A row for each number and each level, with NaN where it is missing; and each row's column."""
-    rows, owners = [], []
+def bearable(observed_rows: Integers | int) -> Integers:
+    """How many coefficients the auxiliary columns may add without any choice."""
+    return np.clip(np.asarray(observed_rows) // _ROWS_PER_COEFFICIENT, _LEAST_BEARABLE, _MOST_BEARABLE)
+
+
+def _design(batch: Batch, members: Sequence[int], step: int) -> tuple[Floats, Integers]:
+    """A standardised row for each number and dummy, with zero for its holes; and each row's column."""
+    rows, owners = [np.empty((0, len(batch.values[0, 0, ::step])))], []
     for j in members:
-        column, values = batch.columns[j], batch.values[0, j]
-        own = values == np.array(column.stored)[:, None] if column.levels else values[None]
-        rows.append(np.where(batch.observed[0, j], own, np.nan))
-        owners += [j] * len(own)
-    return np.concatenate(rows), owners
+        column, values = batch.columns[j], batch.values[0, j, ::step]
+        rows.append(values == np.array(column.stored[1:])[:, None] if column.levels else values[None])
+        owners += [j] * len(rows[-1])
+    seen = batch.observed[0, owners, ::step]
+    design = np.where(seen, np.concatenate(rows), 0.0)
+    means = design.sum(axis=1, keepdims=True) / np.maximum(seen.sum(axis=1, keepdims=True), 1)
+    design = np.where(seen, design - means, 0.0)
+    return design / (design.std(axis=1, keepdims=True) + 1e-150), np.array(owners, np.int64)
 
 
-def _strongest_correlation(candidates: Floats, targets: Floats) -> Floats:
-    """For each candidate, the largest absolute correlation with a target, over the rows that have both."""
+def _basis(rows: Floats) -> Floats:
+    """Orthonormal rows with the same span. What is left of standardised rows by rounding alone counts as none."""
+    sizes, directions = np.linalg.eigh(rows @ rows.T)
+    kept = sizes > 1e-9 * rows.shape[1]
+    return (directions[:, kept] / np.sqrt(sizes[kept])).T @ rows
 
-    def centred(values: Floats) -> tuple[Floats, Floats]:
-        seen = ~np.isnan(values)
-        means = np.nansum(values, axis=1, keepdims=True) / np.maximum(seen.sum(axis=1, keepdims=True), 1)
-        return np.where(seen, values - means, 0.0), seen.astype(float)
 
-    (x, has_x), (y, has_y) = centred(candidates), centred(targets)
-    pairs, x_sums, y_sums = has_x @ has_y.T, x @ has_y.T, has_x @ y.T
-    x_squares, y_squares = x**2 @ has_y.T, has_x @ (y**2).T
-    with np.errstate(all="ignore"):
-        x_spread, y_spread = x_squares - x_sums**2 / pairs, y_squares - y_sums**2 / pairs
-        correlation = (x @ y.T - x_sums * y_sums / pairs) / np.sqrt(x_spread) / np.sqrt(y_spread)
-    varies = (x_spread > 1e-12 * x_squares) & (y_spread > 1e-12 * y_squares)
-    # Rounded, since BLAS must not decide a tie.
-    return np.where(varies & (pairs >= _LEAST_PAIRS), np.abs(correlation), 0.0).max(axis=1).round(9)
+def _select(target: Floats, given: Floats, design: Floats, owners: Integers, room: int) -> list[int]:
+    """Forward selection by F tests, among the columns that own the design's rows, of at most `room` rows."""
+    from scipy.special import fdtrc
+
+    columns, starts, widths = np.unique(owners, return_index=True, return_counts=True)
+    chosen, df = list[int](), target.shape[1]
+    newest = _basis(np.concatenate([np.ones((1, df)), given]))
+    while len(columns):
+        target, design = target - target @ newest.T @ newest, design - design @ newest.T @ newest
+        unexplained, df = _basis(target), df - len(newest)
+        lengths = np.einsum("ij,ij->i", design, design)
+        gains = ((design @ unexplained.T) ** 2).sum(axis=1) / np.where(lengths > 1e-9 * df, lengths, np.inf)
+        gains = gains[starts]
+        for place in np.flatnonzero(widths > 1):
+            gains[place] = ((_basis(design[owners == columns[place]]) @ unexplained.T) ** 2).sum()
+        outcomes, left = len(unexplained), df - widths
+        with np.errstate(all="ignore"):
+            ratios = gains / widths / (np.maximum(outcomes - gains, 1e-12) / left)
+            p_values = np.nan_to_num(fdtrc(widths * outcomes, left * outcomes, ratios), nan=1.0)
+        p_values[widths > room] = 1.0
+        best = np.lexsort((-gains.round(9), p_values.astype(np.float32)))[0]
+        if p_values[best] > _FALSE_CHOICES / len(columns):
+            break
+        chosen.append(int(columns[best]))
+        newest, room = _basis(design[owners == columns[best]]), room - widths[best]
+    return chosen
 
 
 def choose_auxiliary(batch: Batch, candidates: Sequence[int], own: Collection[int]) -> list[int]:
-    """For one replication, the candidates that may help; of too many, those closest to `own` or its holes."""
-    rows, has_holes = batch.values.shape[2], ~batch.observed[0].all(axis=1)
-    candidates = [j for j in candidates if may_help(batch.columns[j], rows, has_holes[j])]
-    if len(candidates) <= most_auxiliary(rows):
-        return candidates
-    holes = np.where(batch.observed[0, sorted(own)], 0.0, 1.0)
-    targets = np.concatenate([_indicators(batch, sorted(own))[0], holes])
-    closeness = np.zeros(len(batch.columns))
-    at_a_time = max(2**22 // rows, 1)
-    for first in range(0, len(candidates), at_a_time):
-        indicators, owners = _indicators(batch, candidates[first : first + at_a_time])
-        np.maximum.at(closeness, owners, _strongest_correlation(indicators, targets))
-    return sorted(candidates, key=lambda j: -closeness[j])[: most_auxiliary(rows)]
+    """For one replication, the candidates that tell more than chance of the `own` columns or of their holes."""
+    size = sum(width(batch.columns[j]) for j in candidates) * batch.values.shape[2]
+    step = -(-size // _MOST_VALUES) | 1
+    observed: Flags = batch.observed[0, :, ::step]
+    (design, owners), (known, known_owners) = (
+        _design(batch, candidates, step),
+        _design(batch, sorted(own), step),
+    )
+    chosen = list[int]()
+    for j in (j for j in sorted(own) if not observed[j].all()):
+        holes = ~observed[j]
+        room = np.count_nonzero(observed[j]) // _ROWS_PER_CHOSEN_COEFFICIENT - len(known)
+        for target, rows in (
+            (known[known_owners == j], observed[j]),
+            (1.0 * holes[None], np.ones_like(holes)),
+        ):
+            is_chosen = np.isin(owners, chosen)
+            offered = ~is_chosen & observed[:, holes].any(axis=1)[owners]
+            given = np.concatenate([known[known_owners != j], design[is_chosen]])[:, rows]
+            left = max(room - np.count_nonzero(is_chosen), 1 if not chosen else 0)
+            chosen += _select(target[:, rows], given, design[offered][:, rows], owners[offered], int(left))
+    return sorted(chosen)

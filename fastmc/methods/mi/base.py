@@ -1,12 +1,14 @@
 """What an imputation method is: it only draws, and this fits and pools."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from fastmc.analysis.fits import Details, Fits
+from fastmc.analysis.identification import withhold_unidentified
 from fastmc.analysis.imputations import Imputations
+from fastmc.analysis.regression import Regression
 from fastmc.core.batch import Batch
 from fastmc.methods.execution import Execution
 from fastmc.methods.method import BIASED_BASELINE, Handler, Method, Setting
@@ -24,6 +26,7 @@ class Drawer:
     notes: tuple[str, ...] = ()
     in_blocks: bool = False
     runs_user_code: bool = False
+    imputers: Mapping[str, str] = field(default_factory=dict)
 
 
 class ImputationMethod(Method):
@@ -45,6 +48,7 @@ class ImputationMethod(Method):
             found = self.details(setting, imputations, r)
             if imputations.m == 1:
                 found.notes.append(BIASED_BASELINE)
+                found.seed = seed  # sweeps start from random values
             else:
                 found.title, found.seed = f"{imputations.m} imputations, seed {seed}", seed
             return found
@@ -60,9 +64,12 @@ class ImputationMethod(Method):
 
         def fit(execution: Execution, batch: Batch) -> list[Fits]:
             imputations = drawer.draw(execution, batch)
-            return [
-                self.finish(analysis.fit_imputed(imputations), setting, imputations, execution.seed)
-                for analysis in setting.analyses
-            ]
+            results = []
+            for analysis in setting.analyses:
+                fits = self.finish(analysis.fit_imputed(imputations), setting, imputations, execution.seed)
+                if isinstance(analysis, Regression) and drawer.m > 1:
+                    withhold_unidentified(analysis, batch, fits)
+                results.append(fits)
+            return results
 
-        return Handler(fit, drawer.notes, drawer.in_blocks, drawer.runs_user_code, drawer.m)
+        return Handler(fit, drawer.notes, drawer.in_blocks, drawer.runs_user_code, drawer.m, drawer.imputers)

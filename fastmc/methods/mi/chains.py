@@ -18,18 +18,20 @@ from fastmc.core.batch import Batch
 from fastmc.core.functions import Failure
 from fastmc.errors import InputError
 from fastmc.methods.execution import Execution
+from fastmc.methods.giveaways import giveaway_note
 from fastmc.methods.method import Setting
 from fastmc.methods.mi.adjustments import adjustment_notes, collinearity_notes
 from fastmc.methods.mi.base import Drawer
 from fastmc.methods.mi.choices import Choices
-from fastmc.methods.mi.dependencies import DependentChains
+from fastmc.methods.mi.closer_look import PlannedChains
 from fastmc.methods.mi.facts import FactFinder, Facts
-from fastmc.methods.mi.mixing import DEFAULT_ITERATIONS, drift_notes, sweeps_note
+from fastmc.methods.mi.mixing import DEFAULT_ITERATIONS, mixing_notes, sweeps_note
 from fastmc.methods.mi.model import ImputationModel
 from fastmc.methods.mi.running import Outcome, check_size, combined, describe_chains, load_imputers, run_plan
 from fastmc.methods.selection import NO_EXCLUSION
 from fastmc_kernels import IMPUTERS, OK, SINGULAR, STATUS_NAMES, TOO_FEW_ROWS
 from fastmc_kernels.batches import survey_batch
+from fastmc_kernels.chained.schedule import no_schedule
 from fastmc_kernels.chained.survey import UNSURE
 from fastmc_kernels.compiler.jit import Floats, Generator, Integers
 from fastmc_kernels.imputers.in_python import calling_back
@@ -45,7 +47,12 @@ class ChainImputations(Imputations):
 
     model: ImputationModel | None = None
     iterations: int = 0
+    methods: dict[str, str] = field(default_factory=dict)  # each column's imputer
+    is_exact: bool = False  # whether a chain is a single draw, with nothing to converge
     traces: dict[str, Floats] = field(default_factory=dict)  # of the columns that a chain imputed
+
+    def mixing_notes(self) -> list[str]:
+        return [] if self.is_exact else mixing_notes(self.traces)
 
     def note(self, r: int, notes: Iterable[str]) -> None:
         for note in notes:
@@ -71,13 +78,17 @@ class ChainedEquations:
         self._model_for = functools.lru_cache(_KEPT_MODELS)(self._build)
         self._runs_user_code = not all(map(IMPUTERS.is_built_in, choices.imputers.values()))
         self.model = self._model_for(self._finder.before_data())[0]
-        if not self._finder.must_choose(setting.rows):
+        if not self._finder.must_choose(setting.rows // 2):
             has_holes = np.isin(self.model.used, list(self.model.incomplete))
             check_size(self.model.plan, [column.name for column in self.model.columns], has_holes)
 
     def drawer(self) -> Drawer:
         notes = (NO_EXCLUSION,) if self.model.lacks_exclusion else ()
-        return Drawer(self.draw, self.m, notes, not self._runs_user_code, self._runs_user_code)
+        pairs = zip(self.model.used, self.model.columns, self.model.imputers, strict=True)
+        imputers = {
+            column.name: imputer.name for j, column, imputer in pairs if j in self._setting.incomplete
+        }
+        return Drawer(self.draw, self.m, notes, not self._runs_user_code, self._runs_user_code, imputers)
 
     def _build(self, facts: Facts) -> tuple[ImputationModel, list[str]]:
         """A model, and the notes of every data set that gets it."""
@@ -85,12 +96,14 @@ class ChainedEquations:
         if self._choices.baseline is None:
             for analysis in self._setting.regressions:
                 notes += model.caveats(analysis, self._setting.columns)
-        offered = set(self._finder.candidates)
-        if self._choices.auxiliary is None and not offered <= set(facts.used):
+        if self._choices.auxiliary is None and not set(self._finder.candidates) <= set(facts.used):
             notes.append(
-                f"only {len(offered & set(facts.used))} of the {len(offered)} other columns helped to "
-                "impute; the option auxiliary names them instead"
+                "the rows cannot bear all other columns, so only those that tell more than chance helped"
             )
+        if facts.giveaways:
+            notes.append(giveaway_note(self._setting.columns[j].name for j in sorted(facts.giveaways)))
+        if model.lacks_exclusion and facts.giveaways:
+            notes.append(NO_EXCLUSION)
         return model, notes
 
     def draw(self, execution: Execution, batch: Batch) -> ChainImputations:
@@ -101,10 +114,10 @@ class ChainedEquations:
             except InputError as error:
                 self._refuse(result, own, error)
                 continue
-            if len(facts.used) < len(batch.columns):
+            if untouched := sorted(set(range(len(batch.columns))) - set(facts.used) | facts.holes_as_level):
                 if result.left is batch.observed:
                     result.left = batch.observed.copy()
-                result.left[own, ~np.isin(range(len(batch.columns)), facts.used)] = True
+                result.left[own, untouched] = True
             if notes:
                 result.notes |= {r: list(notes) for r in range(own.start, own.stop)}
             self._draw_with(execution, result.model, own, result)
@@ -118,8 +131,8 @@ class ChainedEquations:
     def _survey(self, model: ImputationModel, data: Batch) -> Integers:
         """For each replication the sweeps that it needs, or UNSURE, or _NOT_FINITE."""
         p = len(model.columns)
-        if self._choices.baseline is None:
-            needed = survey_batch(data.values, data.observed, model.plan.levels[:p], self._at_least)
+        if self._choices.predicts:
+            needed = survey_batch(data.values, data.observed, model.plan, p, self._at_least)
         else:
             needed = np.full(len(data), self._at_least)
         if model.derived.expressions:
@@ -129,7 +142,7 @@ class ChainedEquations:
     def _draw_with(
         self, execution: Execution, model: ImputationModel, own: slice, result: ChainImputations
     ) -> None:
-        data = model.encode(result.batch[own])
+        data = model.encode(result.batch[own].concealed() if self._runs_user_code else result.batch[own])
         needed = self._survey(model, data)
         # A replication that is not plain has a run to itself.
         for run, _ in _runs(np.where(needed > 0, -1, np.arange(len(data))).tolist()):
@@ -154,36 +167,44 @@ class ChainedEquations:
         result: ChainImputations,
     ) -> None:
         """Impute plain replications, or one that needs a search."""
-        plan, dependent, out = model.plan, None, result.values[own]
+        plan, planned, out = model.plan, None, result.values[own]
         if needed[0] == UNSURE:
-            search = DependentChains(plan, data, model.protected)
-            needed = np.array([search.needed_iterations(self._at_least)])
-            result.note(own.start, search.notes)
-            if search.is_needed:
-                plan, dependent = search.plan, search
+            planned = PlannedChains(model, data, self._choices.baseline is not None)
+            plan = planned.plan
+        has_holes = np.logical_not((planned.data if planned else data).observed.all(axis=(0, 2)))
+        check_size(plan, [column.name for column in model.columns], has_holes)
+        load_imputers(plan, has_holes)
+        if planned:
+            with calling_back(model.imputers):
+                needed = np.array([planned.arrange(execution.rng, self._at_least)])
+            result.note(own.start, planned.notes)
         for r in np.flatnonzero(needed > self._at_least).tolist():
             result.note(own.start + r, [sweeps_note(needed[r], self._asked)])
         iterations = needed if self._asked is None else np.full(len(data), self._asked)
 
-        has_holes = np.logical_not(data.observed.all(axis=(0, 2)))
-        check_size(plan, [column.name for column in model.columns], has_holes)
-        load_imputers(plan, has_holes)
         traced = len(model.columns) if execution.keeps_traces else 0
         trace = np.full((self.m, iterations.max(), traced, 2), np.nan)
 
         def work(rng: Generator, chains: slice) -> Outcome:
             with calling_back(model.imputers):
-                if dependent:
-                    return dependent.draw(rng, iterations, out[0, chains], trace[chains])
-                return run_plan(rng, plan, data, iterations, out[:, chains], trace[chains])
+                if planned:
+                    return planned.draw(rng, iterations, out[:, chains], trace[chains])
+                return run_plan(rng, plan, no_schedule(), data, iterations, out[:, chains], trace[chains])
 
-        share_a_fit = int(has_holes.sum()) <= 1 and not dependent
-        rows, copies = data.values.shape[2], 2 if dependent else 1
+        steps = len(planned.schedule.columns) if planned else int(has_holes.sum())
+        share_a_fit = steps <= 1 and not (planned and planned.changes_values)
+        rows, copies = data.values.shape[2], 2 if planned else 1
         chains = describe_chains(plan, rows, self.m, trace.shape[1], share_a_fit, copies)
         outcome = combined(execution.each_chain(work, chains))
         self._conclude(model, data, outcome, own, result)
         if execution.keeps_traces:
+            computed = planned.computed if planned else ()
+            result.methods = {
+                column.name: "computed" if place in computed else model.name_of_imputer(place, plan)
+                for place, column in enumerate(model.columns)
+            }
             self._keep_traces(model, data, outcome, trace, result)
+            result.is_exact = int(has_holes.sum()) <= 1
 
     def _conclude(
         self, model: ImputationModel, data: Batch, outcome: Outcome, own: slice, result: ChainImputations
@@ -212,4 +233,4 @@ class ChainedEquations:
         result.iterations, result.traces = trace.shape[1], traces
         if self._choices.baseline is None and outcome.status[0] == OK:
             result.note(0, collinearity_notes(data, outcome.adjusted[0]))
-            result.details = lambda r: Details(drift_notes(traces))
+            result.details = lambda r: Details(result.mixing_notes())

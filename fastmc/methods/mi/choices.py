@@ -6,11 +6,10 @@ from typing import Any
 
 from numba.extending import is_jitted
 
-from fastmc.core.columns import Column, locate
+from fastmc.core.columns import Column
 from fastmc.core.functions import Factors, compiling, name_of
 from fastmc.errors import InputError, unknown
 from fastmc.formulas.expressions import Expression, read_expression, variable
-from fastmc.methods.method import EVERY_COLUMN
 from fastmc_kernels import IMPUTERS, Imputer, array_imputer
 from fastmc_kernels.chained.imputer import ROOM, VISIT
 from fastmc_kernels.imputation import DEFAULT_DONORS
@@ -52,14 +51,6 @@ def read_inputs(texts: Iterable[str], columns: Sequence[Column]) -> list[Express
     """Predictors, each a column of any kind or an expression such as `x1:x2`."""
     names = {column.name: j for j, column in enumerate(columns)}
     return [variable(names[text]) if text in names else read_expression(text, columns) for text in texts]
-
-
-def read_auxiliary(names: Sequence[str] | None, columns: Sequence[Column]) -> frozenset[int] | None:
-    if names is None:
-        return None
-    if EVERY_COLUMN in names:
-        return frozenset(range(len(columns)))
-    return frozenset(locate(name, columns) for name in names)
 
 
 def load_imputer(imputer: Imputer) -> None:

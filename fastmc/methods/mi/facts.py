@@ -9,8 +9,9 @@ import numpy as np
 
 from fastmc.core.batch import Batch
 from fastmc.core.columns import Column
+from fastmc.methods.giveaways import giveaways
 from fastmc.methods.method import Setting
-from fastmc.methods.mi.auxiliary import choose_auxiliary, may_help, most_auxiliary
+from fastmc.methods.mi.auxiliary import MOST_IMPUTED_LEVELS, bearable, choose_auxiliary, width
 from fastmc.methods.mi.choices import Choices
 from fastmc_kernels.compiler.jit import Floats, Integers
 
@@ -18,9 +19,10 @@ from fastmc_kernels.compiler.jit import Floats, Integers
 class Facts(NamedTuple):
     used: tuple[int, ...]
     incomplete: frozenset[int]
-    unseen: frozenset[tuple[int, int]] = (
-        frozenset()
-    )  # columns, each with the position of a label that no row has
+    # Columns, each with the position of a label that no row has.
+    unseen: frozenset[tuple[int, int]] = frozenset()
+    holes_as_level: frozenset[int] = frozenset()  # helping factors with too many levels to impute
+    giveaways: frozenset[int] = frozenset()  # columns that a default selection equation cannot take
 
 
 def positions(values: Floats, stored: tuple[float, ...]) -> Integers:
@@ -46,6 +48,13 @@ class FactFinder:
         self._required = self._own | choices.named
         offered = range(len(setting.columns)) if choices.auxiliary is None else choices.auxiliary
         self.candidates = [j for j in sorted(offered) if j not in self._own]
+        is_chosen = choices.auxiliary is None
+        self._candidate_width = sum(width(setting.columns[j]) for j in self.candidates) if is_chosen else 0
+        # The columns with a default selection equation, and what it may take beyond the analyses'.
+        self._selected = [
+            j for j, own in choices.imputers.items() if own.selection and j not in choices.selection
+        ]
+        self._selectors = [j for j in self.candidates if j not in self._selected]
         self._labelled = [
             j
             for j, column in enumerate(setting.columns)
@@ -66,22 +75,22 @@ class FactFinder:
             return self.candidates
         return [j for j in self.candidates if j not in incomplete or columns[j].kind in baseline.kinds]
 
+    def _facts(self, helpers: list[int], incomplete: frozenset[int]) -> Facts:
+        columns = self._setting.columns
+        many = [j for j in helpers if columns[j].levels > MOST_IMPUTED_LEVELS and j not in self._required]
+        as_level = incomplete.intersection(many if self._choices.auxiliary is None else ())
+        return Facts(
+            tuple(sorted(self._required.union(helpers))), incomplete - as_level, holes_as_level=as_level
+        )
+
     def before_data(self) -> Facts:
         """Those of a large data set, as far as they are known, by which a mistake shows before any work."""
         incomplete = self._setting.incomplete if self._setting.holes_known else frozenset()
-        return Facts(tuple(sorted(self._required.union(self._helpers(incomplete)))), incomplete)
+        return self._facts(self._helpers(incomplete), incomplete)
 
-    def must_choose(self, rows: int) -> bool:
-        if self._choices.auxiliary is not None:
-            return False
-        always_help = all(may_help(self._setting.columns[j], rows, True) for j in self.candidates)
-        return len(self.candidates) > most_auxiliary(rows) or not always_help
-
-    def _used(self, batch: Batch, incomplete: frozenset[int]) -> tuple[int, ...]:
-        helpers = self._helpers(incomplete)
-        if self.must_choose(batch.values.shape[2]):
-            helpers = choose_auxiliary(batch, helpers, self._own)
-        return tuple(sorted(self._required.union(helpers)))
+    def must_choose(self, observed_rows: Integers | int) -> np.ndarray:
+        """Whether the candidates are more than so many rows can bear."""
+        return self._candidate_width > bearable(observed_rows)
 
     def of(self, batch: Batch) -> list[Facts]:
         """Those of each replication."""
@@ -94,11 +103,22 @@ class FactFinder:
             for r, level in np.argwhere(_level_counts(batch, j, batch.columns[j]) == 0).tolist():
                 unseen.setdefault(r, set()).add((j, level))
 
-        def find(r: int) -> Facts:
-            incomplete = self._setting.incomplete - complete.get(r, set())
-            return Facts(self._used(batch[r : r + 1], incomplete), incomplete, frozenset(unseen.get(r, ())))
+        must_choose = np.zeros(len(batch), bool)
+        if self.must_choose(0):
+            must_choose = self.must_choose(batch.observed[:, sorted(self._own)].sum(axis=2).min(axis=1))
 
-        if self.must_choose(batch.values.shape[2]):
-            return [find(r) for r in range(len(batch))]
-        usual = Facts(self._used(batch, self._setting.incomplete), self._setting.incomplete)
-        return [find(r) if r in complete or r in unseen else usual for r in range(len(batch))]
+        def find(r: int) -> Facts:
+            own, incomplete = batch[r : r + 1], self._setting.incomplete - complete.get(r, set())
+            helpers = self._helpers(incomplete)
+            if must_choose[r]:
+                helpers = choose_auxiliary(own, helpers, self._own)
+            given_away = [giveaways(own, self._selectors, j) for j in self._selected]
+            return self._facts(helpers, incomplete)._replace(
+                unseen=frozenset(unseen.get(r, ())), giveaways=frozenset().union(*given_away)
+            )
+
+        usual = self._facts(self._helpers(self._setting.incomplete), self._setting.incomplete)
+        is_special = must_choose | bool(self._selected and self._selectors)
+        return [
+            find(r) if is_special[r] or r in complete or r in unseen else usual for r in range(len(batch))
+        ]

@@ -9,11 +9,10 @@ from fastmc.core.columns import locate
 from fastmc.core.options import Equation, at
 from fastmc.errors import InputError
 from fastmc.formulas.formula import read_predictors
-from fastmc.methods.heckman_ml import fit_selection_model
+from fastmc.methods.heckman_ml import SelectionModel
 from fastmc.methods.method import EVERY_COLUMN, Mentions, Setting
 from fastmc.methods.mi.choices import Choices
 from fastmc.methods.mi.mice import Mice
-from fastmc.methods.selection import second_equation
 from fastmc_kernels import STATUS_NAMES
 from fastmc_kernels.families.gaussian import GAUSSIAN
 from fastmc_kernels.families.probit import PROBIT
@@ -68,8 +67,7 @@ class Heckman(Mice):
         for analysis in setting.regressions:
             if analysis.outcome_column == j:
                 plain = Regression(analysis.formula, PROBIT if is_binary else GAUSSIAN, setting.columns)
-                second = second_equation(self.selection or EVERY_COLUMN, plain, setting)
-                fits = fit_selection_model(plain, second, is_binary, imputations.batch[r : r + 1])
+                fits = SelectionModel(plain, self.selection, setting).fit(imputations.batch[r : r + 1])
                 details.tables, status = fits.details(0).tables, STATUS_NAMES[fits.status[0]]
                 details.notes.append(
                     f"the selection equation and rho are those of heckman-ml (status {status})"

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from fastmc_kernels.chained.survey import RIDGE, SPARE_ROWS, correlation, screening, thinning
+from fastmc_kernels.chained.survey import RIDGE, SPARE_ROWS, screening, thinning
 from fastmc_kernels.compiler.jit import Floats, Integers
+from fastmc_kernels.numerics.correlations import correlation
 
 EXACT = 1e-11  # the share of a column's variance that the others may leave unexplained
 _MOST_ROWS = 20_000  # in which a target is tested

@@ -8,6 +8,7 @@ from fastmc_kernels.compiler.jit import Flags, Floats, Generator
 
 _ROUNDING = 1e-7  # of a standard deviation
 _ROWS_AT_A_TIME = 5000
+_WIDEST_SCALE = 10  # whole numbers within such a range are answers on a scale, and stay on it
 
 
 def _gains(weights: Floats, precision: Floats, free: Flags) -> Floats:
@@ -30,7 +31,10 @@ class LinearSystem:
         self._columns, self._seen = columns, np.unique(own[~np.isnan(own)])
         self._centre, self._sd = np.nanmean(own, axis=1), np.nanstd(own, axis=1)
         self._is_whole = np.count_nonzero(own % 1 > 0, axis=1) == 0
-        self._range = np.nanmin(own, axis=1), np.nanmax(own, axis=1)
+        low, high = np.nanmin(own, axis=1), np.nanmax(own, axis=1)
+        is_scale = self._is_whole & (high - low <= _WIDEST_SCALE)
+        low = np.where(is_scale, low, np.where(low >= 0, 0.0, -np.inf))
+        self._limits = (np.array([low, np.where(is_scale, high, np.inf)]) - self._centre) / self._sd
         raw = np.zeros((len(relations), len(values)))
         for row, (members, weights, _) in zip(raw, relations, strict=True):
             row[members] = weights
@@ -87,25 +91,50 @@ class LinearSystem:
             others = np.flatnonzero(np.abs(rows[r]) > _ROUNDING)
             self.derived[self.members[i]] = [self.members[k] for k in others if k != i]
 
+    def _feasible(self, z: Floats, free: Flags, i: int) -> tuple[Floats, Floats]:
+        """The range of member i in which the other free members can still meet each relation."""
+        low, high = np.full(len(z), self._limits[0, i]), np.full(len(z), self._limits[1, i])
+        others = free & (np.arange(len(self.members)) != i)
+        for weights, constant in zip(self._weights, self._constants, strict=True):
+            if abs(weights[i]) > _ROUNDING:
+                takes_part = (np.abs(weights) > _ROUNDING) & (np.arange(len(weights)) != i)
+                shares = -weights[takes_part] / weights[i]
+                reach = np.sort(self._limits[:, takes_part] * shares, axis=0)
+                ends = np.where(others[:, takes_part], reach[:, None], z[:, takes_part] * shares).sum(axis=2)
+                low = np.maximum(low, constant / weights[i] + ends[0])
+                high = np.minimum(high, constant / weights[i] + ends[1])
+        return low, np.maximum(high, low)
+
+    def _admissible(self, rng: Generator, z: Floats, free: Flags, i: int) -> Floats:
+        """Member i within its feasible range, and whole if it should be."""
+        own, (low, high) = z[:, i], self._feasible(z, free, i)
+        if not self._is_whole[i]:
+            is_beyond = ((own < low) | (own > high)) & np.isfinite(high - low)
+            own = own.clip(low, high)
+            own[is_beyond] = rng.uniform(low[is_beyond], high[is_beyond])  # so that none pile up at a limit
+            return own
+        low, own, high = (part * self._sd[i] + self._centre[i] for part in (low, own, high))
+        whole = np.floor(own.round(6) + rng.random(len(own))).clip(np.ceil(low - 1e-6), np.floor(high + 1e-6))
+        return (whole - self._centre[i]) / self._sd[i]
+
     def restore(self, rng: Generator, values: Floats, imputed: Flags) -> None:
-        """Compute the derived members. Where one is observed, the `imputed` others move to agree with it."""
+        """Compute the derived members. Where one is observed, or would leave its limits, the others give way."""
         z, holes = self._standardised(values), imputed[self.members].T
-        is_derived = np.isin(self.members, list(self.derived))
-        identity = np.eye(len(self.members))
+        is_derived, identity = np.isin(self.members, list(self.derived)), np.eye(len(self.members))
         self._settle(z, holes & is_derived, identity)
-        broken = (np.abs(z @ self._weights.T - self._constants) > 1e3 * _ROUNDING).any(axis=1)
-        free = holes & broken[:, None]
+        is_broken = (np.abs(z @ self._weights.T - self._constants) > 1e3 * _ROUNDING).any(axis=1)
+        is_beyond = (z < self._limits[0] - _ROUNDING) | (z > self._limits[1] + _ROUNDING)
+        is_broken |= (is_beyond & holes & is_derived).any(axis=1)
+        free = holes & is_broken[:, None]
         moved = free | (holes & is_derived)
         if free.any():
             precision = self._precision(values, is_derived)
-            self._settle(z, free, precision)
-            for i in np.flatnonzero(self._is_whole & ~is_derived):
-                rows = free[:, i] & (free.sum(axis=1) > 1)  # a row's last free member takes what is left
-                whole = np.floor(z[rows, i] * self._sd[i] + self._centre[i] + rng.random(rows.sum()))
-                whole = whole.clip(self._range[0][i], self._range[1][i])
-                z[rows, i] = (whole - self._centre[i]) / self._sd[i]
+            is_pinned = self._settle(z, free, precision)
+            for i in np.flatnonzero(~is_derived):
+                rows = free[:, i] & ~is_pinned[:, i]
+                z[rows, i] = self._admissible(rng, z[rows], free[rows], i)
                 free[rows, i] = False
-                self._settle(z, free & rows[:, None], precision)
+                is_pinned[rows] = self._settle(z, free & rows[:, None], precision)[rows]
             self._settle(z, holes & is_derived, identity)
         self._store(z, moved, values)
 

@@ -7,14 +7,14 @@ from pydantic import Field
 
 from fastmc.analysis.fits import Details
 from fastmc.analysis.imputations import Imputations
-from fastmc.core.columns import by_position, locate
+from fastmc.core.columns import by_position
 from fastmc.core.options import ByColumn, Listed, at, by_name
 from fastmc.core.text import quoted
 from fastmc.errors import InputError
 from fastmc.methods.method import AuxiliaryMethod, Mentions, Setting
 from fastmc.methods.mi.base import Drawer, ImputationMethod
 from fastmc.methods.mi.chains import ChainedEquations, ChainImputations
-from fastmc.methods.mi.choices import Choices, read_auxiliary, read_imputer, read_inputs
+from fastmc.methods.mi.choices import Choices, read_imputer, read_inputs
 from fastmc_kernels import IMPUTERS, Imputer, Kind
 from fastmc_kernels.imputation import DEFAULT_DONORS
 
@@ -27,11 +27,18 @@ def _takes_only_labels(given: Any) -> bool:
     return isinstance(imputer, Imputer) and not imputer.kinds & Kind.NUMBERS
 
 
-def name_helpers(details: Details, imputations: Imputations, own: frozenset[int]) -> Details:
-    """Add which columns beyond `own` took part."""
-    model = imputations.model if isinstance(imputations, ChainImputations) else None
-    if model and (helpers := [imputations.batch.columns[j].name for j in model.used if j not in own]):
-        details.notes.append(f"auxiliary columns of the imputation model: {quoted(helpers)}")
+def name_helpers(details: Details, imputations: Imputations, own: frozenset[int], reason: str) -> Details:
+    """Add which columns beyond `own` took part, and which did not."""
+    if not isinstance(imputations, ChainImputations) or imputations.model is None:
+        return details
+    others = {j: column.name for j, column in enumerate(imputations.batch.columns) if j not in own}
+    used = set(imputations.model.used)
+    if helpers := [name for j, name in others.items() if j in used]:
+        details.notes.append(f"auxiliary columns of the imputation model: {quoted(helpers, len(helpers))}")
+    if left_out := [name for j, name in others.items() if j not in used]:
+        details.notes.append(
+            f"left out of the imputation model, as {reason}: {quoted(left_out, len(left_out))}"
+        )
     return details
 
 
@@ -42,7 +49,6 @@ class Mice(ImputationMethod, AuxiliaryMethod):
     imputers: ByColumn[Any] = Field(default_factory=dict)
     predictors: ByColumn[Listed] = Field(default_factory=dict)
     delta: ByColumn[float] = Field(default_factory=dict)
-    categorical: Listed = ()
     interval: Literal["t", "normal"] = "t"
 
     @classmethod
@@ -59,10 +65,10 @@ class Mice(ImputationMethod, AuxiliaryMethod):
         return super().read(table)
 
     def mentions(self) -> Mentions:
-        keys = (*self.imputers, *self.predictors, *self.delta, *self.categorical)
+        keys = (*self.imputers, *self.predictors, *self.delta)
         labelled = [name for name, imputer in self.imputers.items() if _takes_only_labels(imputer)]
         inputs = (text for texts in self.predictors.values() for text in texts)
-        return Mentions((*keys, *inputs), factors=(*self.categorical, *labelled))
+        return Mentions((*keys, *inputs), factors=tuple(labelled))
 
     def has_normal_intervals(self) -> bool:
         return self.interval == "normal"
@@ -80,27 +86,18 @@ class Mice(ImputationMethod, AuxiliaryMethod):
             delta = by_position(self.delta, columns)
             if complete := sorted(delta.keys() - setting.incomplete):
                 raise InputError(f"{columns[complete[0]].name} has no missing values to shift")
-        with at("categorical"):
-            factors = frozenset(locate(name, columns) for name in self.categorical)
-            if unlisted := [columns[j].name for j in factors if not columns[j].labels]:
-                raise InputError(f"{min(unlisted)} has no fixed set of levels")
-        with at("auxiliary"):
-            auxiliary = read_auxiliary(self.auxiliary, columns)
-        factors = factors.union(*(analysis.factors for analysis in setting.regressions))
+        factors = frozenset().union(*(analysis.factors for analysis in setting.regressions))
         return Choices(
             imputers,
             predictors=predictors,
             delta=delta,
             donors=self.donors,
             factors=factors,
-            auxiliary=auxiliary,
+            auxiliary=self.named_auxiliary(setting),
         )
 
-    def equations(self, setting: Setting, m: int) -> ChainedEquations:
-        return ChainedEquations(setting, self.choices(setting), m, self.iterations)
-
     def drawer(self, setting: Setting) -> Drawer:
-        return self.equations(setting, self.m).drawer()
+        return ChainedEquations(setting, self.choices(setting), self.m, self.iterations).drawer()
 
     def details(self, setting: Setting, imputations: Imputations, r: int) -> Details:
-        return name_helpers(imputations.details(r), imputations, setting.analysed)
+        return name_helpers(imputations.details(r), imputations, setting.analysed, "no better than chance")

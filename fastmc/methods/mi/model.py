@@ -18,6 +18,8 @@ from fastmc_kernels import IMPUTERS, Kind, Plan
 from fastmc_kernels.compiler.jit import Flags, Floats
 from fastmc_kernels.imputers import DEFAULTS
 
+_HOLE = -1.0  # stands for a missing label, where that counts as a level
+
 
 class ImputationModel:
     """By default a column is predicted from all others, and from the analyses' further terms.
@@ -32,6 +34,8 @@ class ImputationModel:
         for j in self.used:
             column = setting.columns[j]
             stored = tuple(value for i, value in enumerate(column.stored) if (j, i) not in facts.unseen)
+            if j in facts.holes_as_level:
+                stored += (_HOLE,)
             self._codings[j] = code_column(j, column, stored, choices, j in self.incomplete)
         self.columns = tuple(coding.column for coding in self._codings.values())
         self.imputers = [coding.imputer for coding in self._codings.values()]
@@ -64,6 +68,7 @@ class ImputationModel:
             np.array([choices.delta.get(j, 0.0) for j in self.used] + [0.0] * extra, np.float64),
             choices.donors,
         )
+        self.plan.selection[:, [self.places[variable(j)] for j in facts.giveaways if j in self.used]] = False
 
     def _check_factors(self) -> None:
         for j in {j for analysis in self._setting.regressions for j in analysis.factors} & self.incomplete:
@@ -111,6 +116,11 @@ class ImputationModel:
             if self.imputers[place].selection and j in self.incomplete
         )
 
+    def name_of_imputer(self, place: int, plan: Plan) -> str:
+        """That which `plan` has for a column, which may not be this model's."""
+        is_own = plan.imputers[place] == self.plan.imputers[place]
+        return (self.imputers[place] if is_own else IMPUTERS.records[plan.imputers[place]]).name
+
     def name_of(self, place: int) -> str:
         """For a message."""
         names = quoted(self._setting.columns[j].name for j in sorted(self.inputs[place].inputs))
@@ -123,6 +133,9 @@ class ImputationModel:
         if recoded or len(self.used) < len(batch.columns):
             values, observed = values.take(self.used, axis=1), observed.take(self.used, axis=1)
         for place, stored in recoded:
+            if stored[-1] == _HOLE and batch.columns[self.used[place]].coded:
+                values[:, place] = np.where(observed[:, place], values[:, place], _HOLE)
+                observed[:, place] = True
             values[:, place] = positions(values[:, place], stored)
         if self.derived.expressions:
             derived = self.derived(batch.values)

@@ -2,11 +2,10 @@
 
 from fastmc.analysis.fits import Details
 from fastmc.analysis.imputations import Imputations
-from fastmc.core.options import at
 from fastmc.methods.method import AuxiliaryMethod, Setting
 from fastmc.methods.mi.base import Drawer, ImputationMethod
 from fastmc.methods.mi.chains import ChainedEquations
-from fastmc.methods.mi.choices import Choices, read_auxiliary
+from fastmc.methods.mi.choices import Choices
 from fastmc.methods.mi.mice import Iterations, name_helpers
 from fastmc_kernels.imputers.regression import REGRESSION
 
@@ -15,9 +14,9 @@ class RegressionImputation(ImputationMethod, AuxiliaryMethod):
     iterations: Iterations = 20
 
     def drawer(self, setting: Setting) -> Drawer:
-        with at("auxiliary"):
-            choices = Choices(baseline=REGRESSION, auxiliary=read_auxiliary(self.auxiliary, setting.columns))
+        choices = Choices(baseline=REGRESSION, auxiliary=self.named_auxiliary(setting))
         return ChainedEquations(setting, choices, 1, self.iterations).drawer()
 
     def details(self, setting: Setting, imputations: Imputations, r: int) -> Details:
-        return name_helpers(imputations.details(r), imputations, setting.analysed)
+        reason = "no better than chance, or as incomplete factors"
+        return name_helpers(imputations.details(r), imputations, setting.analysed, reason)

@@ -11,6 +11,7 @@ from fastmc.methods.execution import Chains
 from fastmc.methods.mi.choices import load_imputer
 from fastmc_kernels import IMPUTERS, Plan
 from fastmc_kernels.batches import impute_batch
+from fastmc_kernels.chained.chain import Schedule
 from fastmc_kernels.compiler.jit import Flags, Floats, Generator, Integers
 
 _BYTES_PER_VALUE = 20  # of a running chain's design
@@ -60,7 +61,13 @@ def load_imputers(plan: Plan, has_holes: Flags) -> None:
 
 
 def run_plan(
-    rng: Generator, plan: Plan, data: Batch, iterations: Integers, out: Floats, trace: Floats
+    rng: Generator,
+    plan: Plan,
+    schedule: Schedule,
+    data: Batch,
+    iterations: Integers,
+    out: Floats,
+    trace: Floats,
 ) -> Outcome:
     """Fill `out` (replications, chains, room) and `trace` (chains, iterations, any columns, 2)."""
-    return Outcome(*impute_batch(rng, data.values, data.observed, plan, iterations, out, trace))
+    return Outcome(*impute_batch(rng, data.values, data.observed, plan, schedule, iterations, out, trace))

@@ -4,10 +4,11 @@ import math
 
 import numpy as np
 
-from fastmc_kernels.chained.chain import COLUMN, ROW, Chain, observed_cases
+from fastmc_kernels.chained.chain import COLUMN, ROW, Chain, Schedule, choose_model, observed_cases
 from fastmc_kernels.chained.imputer import Room, Shape, has_selection, room_for
 from fastmc_kernels.chained.plan import Plan, check_plan
-from fastmc_kernels.compiler.jit import Flags, Floats, Indices, Integers, inlined, routine, setup, signed
+from fastmc_kernels.chained.schedule import nested_schedule
+from fastmc_kernels.compiler.jit import Flags, Floats, Indices, inlined, routine, setup, signed
 from fastmc_kernels.compiler.lanes import WIDTH, first_of, load, padded, store, zero_rows
 from fastmc_kernels.numerics.checks import MOST_ROWS
 from fastmc_kernels.numerics.linalg import fill, gather, mean_and_sd
@@ -40,7 +41,7 @@ def _place_columns(observed: Flags, plan: Plan, columns: np.ndarray, order: Indi
         column = columns[j]
         column.imputer, column.levels, column.delta = plan.imputers[j], plan.levels[j], plan.delta[j]
         column.observed = _split_cases(observed[j], order[j])
-        column.missing = observed.shape[1] - column.observed
+        column.missing, column.list = observed.shape[1] - column.observed, j
         column.row, column.width, column.first_value = height, max(column.levels - 1, 1), values
         height += column.width + has_selection(column.imputer)
         values += column.missing
@@ -59,18 +60,6 @@ def _label_rows(columns: np.ndarray, rows: np.ndarray) -> None:
 
 
 @routine
-def _list_rows(chosen: Flags, j: int, rows: np.ndarray, out: Integers) -> int:
-    """The intercept and the design rows of the chosen columns but j; returns their number."""
-    size = 1
-    for r in range(1, len(rows)):
-        c = rows[r].column
-        if c != j and chosen[c]:
-            out[size] = r
-            size += 1
-    return size
-
-
-@routine
 def _share_room(columns: np.ndarray, height: int) -> tuple[Room, int]:
     """Room for all imputers, and the most recipients. What they keep adds up, and the rest is shared."""
     kept = parameters = fitted_rows = fitted_cases = recipient_rows = recipients = 0
@@ -79,7 +68,13 @@ def _share_room(columns: np.ndarray, height: int) -> tuple[Room, int]:
         if column.missing == 0:
             continue
         shape = Shape(
-            column.observed, column.missing, column.levels, column.predictors, column.selectors, height
+            column.observed,
+            column.missing,
+            column.levels,
+            column.predictors,
+            column.selectors,
+            height,
+            column.steps,
         )
         own = room_for(column.imputer, shape)
         column.first_kept, column.kept = kept, own.kept
@@ -139,7 +134,7 @@ def _fill_design(chain: Chain, observed: Flags) -> None:
 
 
 @setup
-def build_chain(values: Floats, observed: Flags, plan: Plan) -> Chain:
+def build_chain(values: Floats, observed: Flags, plan: Plan, schedule: Schedule) -> Chain:
     """A chain for C-contiguous values and observed, both (p, n), which it only reads."""
     p, n = values.shape
     if observed.shape != values.shape or p == 0 or n > MOST_ROWS:
@@ -147,24 +142,35 @@ def build_chain(values: Floats, observed: Flags, plan: Plan) -> Chain:
             "data and observed must have one shape, with at least one column and at most 2**30 rows"
         )
     check_plan(plan, p)
-    columns, order = np.zeros(p, COLUMN), np.empty((p, n + 1), np.uint32)
+    columns, order = np.zeros(p, COLUMN), np.empty((p + 1, n + 1), np.uint32)
     height, missing_values = _place_columns(observed, plan, columns, order)
     rows = np.zeros(height, ROW)
     _label_rows(columns, rows)
 
     predictor_rows, selector_rows = np.zeros((p, height + 1), np.int64), np.zeros((p, height + 1), np.int64)
+    if len(schedule.columns) == 0:
+        schedule = nested_schedule(observed, plan, np.zeros(p, np.bool_))
+    chosen, nothing = np.empty((2, p, p), np.bool_), np.zeros(p, np.bool_)
     for j in range(p):
-        column = columns[j]
-        column.predictors = _list_rows(plan.predictors[j], j, rows, predictor_rows[j])
-        column.selectors = _list_rows(plan.selection[j], j, rows, selector_rows[j])
-        predictor_rows[j, column.predictors] = column.row
+        for c in range(p):
+            chosen[0, j, c], chosen[1, j, c] = plan.predictors[j, c], plan.selection[j, c]
+        choose_model(chosen, nothing, j, columns[j], rows, predictor_rows, selector_rows)
+    for j in schedule.columns:
+        columns[j].steps += 1
+    for step, j in enumerate(schedule.columns):
+        if columns[j].steps == 1:  # the others get room for their whole model
+            choose_model(chosen, schedule.left_out[step], j, columns[j], rows, predictor_rows, selector_rows)
 
     room, most_recipients = _share_room(columns, height)
+    all_values = np.zeros(missing_values + most_recipients)
     chain = Chain(
-        cells=np.zeros(missing_values),
+        cells=all_values[:missing_values],
         adjusted=np.zeros((p, p), np.bool_),
         values=values,
         order=order,
+        store=all_values,
+        schedule=schedule,
+        chosen=chosen,
         columns=columns,
         rows=rows,
         predictor_rows=predictor_rows,

@@ -29,20 +29,22 @@ COLUMN = np.dtype(
         ("imputer", "i8"),
         ("levels", "i8"),
         ("delta", "f8"),
-        ("observed", "i8"),  # the numbers of cases
-        ("missing", "i8"),
+        ("observed", "i8"),  # the number of cases
         ("row", "i8"),  # its first row in the design
         ("width", "i8"),  # its rows there, without that of its missingness
+        ("first_kept", "i8"),  # where its part of Chain.kept begins
+        ("kept", "i8"),
+        ("steps", "i8"),  # of the schedule. If there are several, each sets the next six for its visit
+        ("missing", "i8"),
+        ("list", "i8"),  # the row of Chain.order that has the missing cases, after `observed` others
+        ("first_value", "i8"),  # where their values begin in Chain.store
         ("predictors", "i8"),  # the number of design rows in its model, with the intercept
         ("selectors", "i8"),  # the same for the selection equation
-        ("first_value", "i8"),  # where its part of Chain.cells begins
-        ("first_kept", "i8"),  # the same for Chain.kept
-        ("kept", "i8"),
+        ("is_warm", "i8"),  # whether it has kept a fit to start from
         # Set for each visit:
         ("is_first_sweep", "i8"),
         ("tolerance", "f8"),  # the Newton decrement at which its fit may stop
-        ("has_gram", "i8"),  # whether its fit called `observed_gram`
-        ("is_warm", "i8"),  # whether it has kept a fit to start from
+        ("has_gram", "i8"),  # whether its fit called `observed_gram` for all its holes
     ]
 )
 ROW = np.dtype(
@@ -56,11 +58,26 @@ ROW = np.dtype(
 )
 
 
+class Schedule(NamedTuple):
+    """Step s imputes `columns[s]` without the predictors in `left_out[s]`.
+
+    It takes the holes holes[bounds[s] : bounds[s + 1]], counted within the column; all, if that lists none.
+    """
+
+    columns: Integers
+    left_out: Annotated[Flags, 2]
+    bounds: Integers
+    holes: Indices
+
+
 class Chain(NamedTuple):
     cells: Floats  # the current imputations: column by column, in the order of the rows
     adjusted: Annotated[Flags, 2]  # [j, c]: (part of) c was dropped from j's model; [j, j]: it took a ridge
     values: Matrix  # (p, n)
-    order: Annotated[Indices, 2]  # for each column its observed cases, then its missing ones
+    order: Annotated[Indices, 2]  # for each column its observed cases, then its missing ones; and a spare row
+    store: Floats  # `cells`, and spare room
+    schedule: Schedule
+    chosen: Annotated[Flags, 3]  # the plan's predictors and selection
     columns: Annotated[np.ndarray, COLUMN]
     rows: Annotated[np.ndarray, ROW]
     predictor_rows: Annotated[Integers, 2]  # for each column the design rows of its model, then its own
@@ -84,14 +101,15 @@ def observed_cases(chain: Chain, j: int) -> Indices:
 
 @view
 def missing_cases(chain: Chain, j: int) -> Indices:
-    return chain.order[j][chain.columns[j].observed : chain.values.shape[1]]
+    column = chain.columns[j]
+    return chain.order[column.list][column.observed : column.observed + column.missing]
 
 
 @view
 def imputed(chain: Chain, j: int) -> Floats:
     """Column j's imputations, one for each missing case."""
     column = chain.columns[j]
-    return chain.cells[column.first_value : column.first_value + column.missing]
+    return chain.store[column.first_value : column.first_value + column.missing]
 
 
 @view
@@ -104,6 +122,33 @@ def kept(chain: Chain, j: int) -> Floats:
 def predictors_of(chain: Chain, j: int) -> Integers:
     """The design rows of column j's model, from the intercept on."""
     return chain.predictor_rows[j][: chain.columns[j].predictors]
+
+
+@routine
+def _list_rows(chosen: Flags, left_out: Flags, j: int, rows: np.ndarray, out: Integers) -> int:
+    size = 1
+    for r in range(1, len(rows)):
+        c = rows[r].column
+        if c != j and chosen[c] and not left_out[c]:
+            out[size] = r
+            size += 1
+    return size
+
+
+@routine
+def choose_model(
+    chosen: Flags,
+    left_out: Flags,
+    j: int,
+    column: np.record,
+    rows: np.ndarray,
+    x_rows: Integers,
+    z_rows: Integers,
+) -> None:
+    """List the intercept and the design rows of column j's predictors, and those of its selectors."""
+    column.predictors = _list_rows(chosen[0, j], left_out, j, rows, x_rows[j])
+    column.selectors = _list_rows(chosen[1, j], left_out, j, rows, z_rows[j])
+    x_rows[j, column.predictors] = column.row
 
 
 @routine

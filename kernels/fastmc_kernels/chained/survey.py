@@ -1,28 +1,29 @@
-"""A quick look at a data set before its chains run: how many sweeps they need, and whether some columns
-may determine others.
+"""A quick look at a data set before its chains run, to tell whether it needs more than a plain schedule.
 
-It costs a few passes over at most `_SAMPLE` rows, so that every replication of a study gets it. Matrices
-have one variable to a row, with NaN for a missing value.
+It costs a few passes over the data, so that every replication of a study gets it.
 """
 
 import math
 
 import numpy as np
 
+from fastmc_kernels.chained.mixing import MOST_ITERATIONS, rows_with_several_blocks, sweeps_by_bisection
+from fastmc_kernels.chained.plan import Plan
+from fastmc_kernels.chained.schedule import NO_PARENT, nest
 from fastmc_kernels.compiler.jit import Flags, Floats, Integers, inlined, kernel, routine, setup
-from fastmc_kernels.compiler.lanes import WIDTH, first_of, load, splat, store, total, where, zero_rows
-from fastmc_kernels.numerics.linalg import cholesky, dot, solve_lower, weighted_cross
+from fastmc_kernels.compiler.lanes import zero_rows
+from fastmc_kernels.numerics.correlations import inverse_above, padded_copy, pairwise
 
-MOST_ITERATIONS = 200
 UNSURE = -1
+MOST_PLAIN_SWEEPS = 20  # past these, blocks pay
+MOST_SURVEYED_LEVELS = 20
 SPARE_ROWS = 10
 RIDGE = 1e-13
-# The share of a column's variance that the others leave unexplained, where it is nearly their function.
-NEAR = 0.02
+NEAR = (
+    0.02  # the share of a column's variance that others leave unexplained, where it is nearly their function
+)
 _SUSPECT = 0.25  # the same by pairwise correlations, which are noisy
 _SAMPLE = 2000
-_TOLERATED = 0.01  # the share of a chain's start that may remain, averaged over all rows
-_MIXING_ROWS = 48
 
 
 def thinning(n: int) -> int:
@@ -31,48 +32,6 @@ def thinning(n: int) -> int:
 
 
 _thinning = inlined(thinning)
-
-
-@setup
-def _correlation(values: Floats, n: int) -> Floats:
-    """Pairwise, of the first n cases of padded rows. A constant column is uncorrelated with the rest."""
-    p = len(values)
-    centred, seen, out, pairs = zero_rows(p, n), zero_rows(p, n), zero_rows(p, p), zero_rows(p, p)
-    for j in range(p):
-        sums = counts = splat(0.0)
-        for i in range(0, n, WIDTH):
-            value = load(values, j, i)
-            is_seen = first_of(where(value == value, 1.0, 0.0), n - i)
-            store(seen, j, i, is_seen)
-            sums, counts = sums + where(is_seen > 0.0, value, 0.0), counts + is_seen
-        mean = total(sums) / max(total(counts), 1.0)
-        for i in range(0, n, WIDTH):
-            store(centred, j, i, where(load(seen, j, i) > 0.0, load(values, j, i) - mean, 0.0))
-    weighted_cross(centred, centred, None, n, out, 0, 0)
-    weighted_cross(seen, seen, None, n, pairs, 0, 0)
-    sd = np.empty(p)
-    for j in range(p):
-        sd[j] = math.sqrt(out[j, j] / max(pairs[j, j], 1.0)) + 1e-150
-    for a in range(p):
-        out[a, a] = 1.0
-        for b in range(a + 1, p):
-            out[a, b] = out[b, a] = out[a, b] / max(pairs[a, b], 1.0) / sd[a] / sd[b]
-    return out
-
-
-@setup
-def _padded(values: Floats) -> Floats:
-    out = zero_rows(len(values), values.shape[1])
-    for j in range(len(values)):
-        for i in range(values.shape[1]):
-            out[j, i] = values[j, i]
-    return out
-
-
-@kernel
-def correlation(values: Floats) -> Floats:
-    """The pairwise correlations of (p, n) values."""
-    return _correlation(_padded(values), values.shape[1])[:, : len(values)]
 
 
 @setup
@@ -85,8 +44,8 @@ def _screening(sample: Floats, n: int) -> tuple[Floats, float, float]:
             is_complete &= not math.isnan(sample[j, i])
         size += is_complete
     if size >= 2 * p + SPARE_ROWS:
-        return _correlation(complete, size), RIDGE, 2 * NEAR
-    return _correlation(sample, n), 0.01, _SUSPECT
+        return pairwise(complete, size), RIDGE, 2 * NEAR
+    return pairwise(sample, n), 0.01, _SUSPECT
 
 
 @kernel
@@ -95,94 +54,8 @@ def screening(sample: Floats) -> tuple[Floats, float, float]:
 
     Also returns a floor for their eigenvalues, and the unexplained share below which a column is suspect.
     """
-    matrix, floor, suspect = _screening(_padded(sample), sample.shape[1])
+    matrix, floor, suspect = _screening(padded_copy(sample), sample.shape[1])
     return matrix[:, : len(sample)], floor, suspect
-
-
-@setup
-def _inverse(matrix: Floats, floor: float) -> Floats:
-    """The inverse; or no rows, if an eigenvalue is not above `floor`."""
-    p = len(matrix)
-    factor, root, inverse = zero_rows(p + 1, p), zero_rows(p, p), zero_rows(p, p)
-    if cholesky(matrix, p, -floor, 0.0, factor) < p:
-        return inverse[:0]
-    cholesky(matrix, p, 0.0, 0.0, factor)
-    for a in range(p):
-        root[a, a] = 1.0
-        solve_lower(factor, p, root[a])
-        for b in range(a + 1):
-            inverse[a, b] = inverse[b, a] = dot(root[a], root[b], p)
-    return inverse
-
-
-@routine
-def _sweeps_for(roots: Floats, share: float, at_least: int) -> int:
-    """The sweeps after which the mean of (1 - root)^(2 sweeps), times `share`, is tolerated."""
-    low, high = at_least, max(at_least, MOST_ITERATIONS)
-    while low < high:
-        sweeps = low if low == at_least else (low + high) // 2  # the least is nearly always enough
-        remaining = 0.0
-        for root in roots:
-            remaining += (1.0 - root) ** (2 * sweeps)
-        if remaining / len(roots) * share > _TOLERATED:
-            low = sweeps + 1
-        else:
-            high = sweeps
-    return low
-
-
-@setup
-def _rows_with_several_holes(sample: Floats, n: int) -> Integers:
-    """There are none if the cases are too few to judge by."""
-    rows, size = np.empty(n + 1, np.int64), 0
-    if n >= 2 * len(sample):
-        for i in range(n):
-            holes = 0
-            for j in range(len(sample)):
-                holes += math.isnan(sample[j, i])
-            rows[size] = i
-            size += holes > 1
-    return rows[:size]
-
-
-@setup
-def _needed_sweeps(precision: Floats, sample: Floats, n: int, rows: Integers, at_least: int) -> int:
-    """Each chosen row's least eigenvalue is bracketed by bisection, until the brackets settle the answer."""
-    p, step = len(sample), -(-len(rows) // _MIXING_ROWS)
-    chosen, share = -(-len(rows) // step), len(rows) / n
-    low, high, holes, scale = np.zeros(chosen), np.ones(chosen), np.empty(p + 1, np.int64), np.empty(p)
-    block, factor = zero_rows(p, p), zero_rows(p + 1, p)
-    for j in range(p):
-        scale[j] = 1.0 / math.sqrt(precision[j, j])
-    for _ in range(40):
-        for r in range(chosen):
-            size, middle = 0, 0.5 * (low[r] + high[r])
-            for j in range(p):
-                holes[size] = j
-                size += math.isnan(sample[j, rows[r * step]])
-            for a in range(size):
-                for b in range(a, size):
-                    block[a, b] = precision[holes[a], holes[b]] * scale[holes[a]] * scale[holes[b]]
-            if cholesky(block, size, -middle, 0.0, factor) == size:
-                low[r] = middle
-            else:
-                high[r] = middle
-        if _sweeps_for(low, share, at_least) == _sweeps_for(high, share, at_least):
-            break
-    return _sweeps_for(low, share, at_least)
-
-
-@kernel
-def needed_sweeps(precision: Floats, sample: Floats, at_least: int) -> int:
-    """How many sweeps a chain needs to forget its start, given the inverse of the sample's correlations.
-
-    Within a row, holes that predict one another well move slowly. For normal data, a sweep keeps about
-    (1 - r)^2 of the start, where r is the least eigenvalue of their precision matrix, scaled to a
-    diagonal of 1.
-    """
-    n = sample.shape[1]
-    rows = _rows_with_several_holes(sample, n)
-    return _needed_sweeps(precision, sample, n, rows, at_least) if len(rows) else at_least
 
 
 @setup
@@ -190,7 +63,7 @@ def _may_be_linear(sample: Floats, n: int, is_incomplete: Flags) -> bool:
     if len(sample) < 2:
         return False
     matrix, floor, suspect = _screening(sample, n)
-    precision = _inverse(matrix, floor)
+    precision = inverse_above(matrix, floor)
     for j in range(len(sample)):
         if is_incomplete[j] and (len(precision) == 0 or precision[j, j] * suspect > 0.999):
             return True
@@ -253,30 +126,120 @@ def _may_be_recoded(values: Floats, observed: Flags, levels: Integers, is_incomp
     return False
 
 
-@setup
-def survey(values: Floats, observed: Flags, levels: Integers, at_least: int) -> int:
-    """The sweeps that (p, n) data need, or UNSURE if they need a search for columns that determine others.
+@routine
+def _is_constant_where(values: Floats, observed: Flags, c: int, j: int) -> bool:
+    first = math.nan
+    for i in range(values.shape[1]):
+        if observed[j, i] and observed[c, i]:
+            if not math.isnan(first) and values[c, i] != first:
+                return False
+            first = values[c, i]
+    return True
 
-    The tests here are necessary conditions of all that such a search can find.
-    """
-    p, step = len(values), _thinning(values.shape[1])
-    n, size = -(-values.shape[1] // step), 0
-    sample, is_incomplete, has_holes = zero_rows(p, n), np.zeros(p, np.bool_), np.zeros(p, np.bool_)
+
+@routine
+def _lacks_a_level_where(values: Floats, observed: Flags, c: int, j: int, seen: Flags) -> bool:
+    for level in range(len(seen)):
+        seen[level] = False
+    unseen = len(seen)
+    for i in range(values.shape[1]):
+        if observed[j, i] and observed[c, i] and not seen[int(values[c, i])]:
+            seen[int(values[c, i])] = True
+            unseen -= 1
+            if unseen == 0:
+                return False
+    return True
+
+
+@kernel
+def blind_spots(values: Floats, observed: Flags, plan: Plan) -> Flags:
+    """[j, c]: predictor c is constant, or lacks a level, in the rows that j's model is fitted to."""
+    p = len(values)
+    is_blind, has_holes = np.zeros((p, p), np.bool_), np.zeros(p, np.bool_)
     for j in range(p):
         for is_observed in observed[j]:
             if not is_observed:
-                is_incomplete[j] = True
+                has_holes[j] = True
                 break
-        if levels[j] <= 2:
-            for i in range(n):
-                sample[size, i] = values[j, i * step] if observed[j, i * step] else math.nan
-            has_holes[size] = is_incomplete[j]
-            size += 1
-    sample = sample[:size]
-    if _may_be_recoded(values, observed, levels, is_incomplete) or _may_be_linear(sample, n, has_holes):
+    for c in range(p):
+        if _is_constant_where(values, observed, c, c):
+            continue
+        seen = np.empty(plan.levels[c], np.bool_)
+        for j in range(p):
+            if has_holes[j] and plan.predictors[j, c]:
+                if len(seen):
+                    is_blind[j, c] = _lacks_a_level_where(values, observed, c, j, seen)
+                else:
+                    is_blind[j, c] = _is_constant_where(values, observed, c, j)
+    return is_blind
+
+
+@setup
+def _chains_of(parents: Integers, order: Integers) -> Integers:
+    """Number the columns so that each shares its number with at most one child: siblings are not a block."""
+    blocks = np.arange(len(parents))
+    for j in order:
+        if parents[j] != NO_PARENT:
+            blocks[parents[j]] = blocks[j]
+    return blocks
+
+
+@kernel
+def thinned_design(values: Floats, observed: Flags, levels: Integers) -> tuple[Floats, Integers, int]:
+    """The numeric and binary columns and then the others' dummies, in evenly spaced cases, with NaN for holes.
+
+    Also returns each row's column, and the number of cases, past which the rows are padded.
+    """
+    step, height = _thinning(values.shape[1]), 0
+    for count in levels:
+        if count <= MOST_SURVEYED_LEVELS:
+            height += max(count - 1, 1)
+    n, row = -(-values.shape[1] // step), 0
+    sample, owners = zero_rows(height, n), np.empty(height, np.int64)
+    for takes_dummies in (False, True):
+        for j in range(len(levels)):
+            if (levels[j] > 2) != takes_dummies or levels[j] > MOST_SURVEYED_LEVELS:
+                continue
+            for level in range(1, max(levels[j], 2)):
+                for i in range(n):
+                    value = 1.0 * (values[j, i * step] == level) if takes_dummies else values[j, i * step]
+                    sample[row, i] = value if observed[j, i * step] else math.nan
+                owners[row] = j
+                row += 1
+    return sample, owners, n
+
+
+@setup
+def survey(values: Floats, observed: Flags, plan: Plan, p: int, at_least: int) -> int:
+    """The sweeps that data need on their nested schedule, or UNSURE if they need a closer look.
+
+    The first p of the plan's columns are the data's own, and the rest derived from them. The tests for
+    columns that determine others are necessary conditions of all that a search can find.
+    """
+    levels, is_incomplete = plan.levels[:p], np.zeros(p, np.bool_)
+    parents, order = nest(observed, plan, np.zeros(len(values), np.bool_))
+    if len(order) == 0:
+        return at_least
+    for j in order:
+        is_incomplete[j] = True
+    for is_blind in blind_spots(values, observed, plan).flat:
+        if is_blind:
+            return UNSURE
+    if _may_be_recoded(values, observed, levels, is_incomplete):
         return UNSURE
-    rows = _rows_with_several_holes(sample, n)
+    sample, owners, n = thinned_design(values, observed, levels)
+    chains, blocks = _chains_of(parents, order), np.empty(len(owners), np.int64)
+    has_holes, numeric = np.empty(len(owners), np.bool_), 0
+    for row, j in enumerate(owners):
+        blocks[row], has_holes[row] = chains[j], is_incomplete[j]
+        numeric += levels[j] <= 2
+    if _may_be_linear(sample[:numeric], n, has_holes):
+        return UNSURE
+    rows = rows_with_several_blocks(sample, n, blocks)
     if len(rows) == 0:
         return at_least
-    precision = _inverse(_correlation(sample, n), 1.0 / MOST_ITERATIONS)
-    return _needed_sweeps(precision, sample, n, rows, at_least) if len(precision) else UNSURE
+    precision = inverse_above(pairwise(sample, n), 1.0 / MOST_ITERATIONS)
+    if len(precision) == 0:
+        return UNSURE
+    needed = sweeps_by_bisection(precision, sample, n, blocks, rows, values.shape[1], at_least)
+    return needed if needed <= max(at_least, MOST_PLAIN_SWEEPS) else UNSURE

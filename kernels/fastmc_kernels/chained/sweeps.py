@@ -1,13 +1,14 @@
 """Running chains: a start from random observed values, then sweeps over the incomplete columns."""
 
+import math
 from typing import Any
 
-from fastmc_kernels.chained.chain import Chain, imputed, install, observed_cases
+from fastmc_kernels.chained.chain import Chain, choose_model, imputed, install, missing_cases, observed_cases
 from fastmc_kernels.chained.gram import start_gram, update_gram
 from fastmc_kernels.chained.imputer import visit
 from fastmc_kernels.compiler.jit import Floats, Generator, inlined, routine
 from fastmc_kernels.compiler.sockets import reference_to
-from fastmc_kernels.numerics.linalg import copy, mean_and_sd
+from fastmc_kernels.numerics.linalg import copy
 from fastmc_kernels.numerics.newton import FINAL_DRAW, INTERMEDIATE_DRAW
 from fastmc_kernels.sampling.truncated import random_index
 from fastmc_kernels.status import OK, TOO_FEW_ROWS
@@ -30,30 +31,68 @@ def start(rng: Generator, chain: Chain) -> tuple[int, int]:
 
 
 @routine
-def sweep_once(rng: Generator, reference: Any, is_first: bool, tolerance: float) -> tuple[int, int]:
-    """Refit and redraw each incomplete column. The chain comes by reference, as imputers take it."""
+def _visit_some(rng: Generator, reference: Any, step: int) -> int:
+    """A step that takes some of a column's holes. For its visit, the column has only those."""
     chain = reference[0]
-    for j in range(len(chain.columns)):
+    schedule, spare = chain.schedule, len(chain.columns)
+    j, holes = schedule.columns[step], schedule.holes[schedule.bounds[step] : schedule.bounds[step + 1]]
+    column, cases, values = chain.columns[j], missing_cases(chain, j), imputed(chain, j)
+    first_value = column.first_value
+    for i in range(len(holes)):
+        chain.order[spare, column.observed + i] = cases[holes[i]]
+    choose_model(
+        chain.chosen,
+        schedule.left_out[step],
+        j,
+        column,
+        chain.rows,
+        chain.predictor_rows,
+        chain.selector_rows,
+    )
+    column.missing, column.list, column.first_value, column.is_warm = (
+        len(holes),
+        spare,
+        len(chain.cells),
+        False,
+    )
+    status = visit(column.imputer, rng, reference, j, True)
+    drawn = imputed(chain, j)
+    for i in range(len(holes)):
+        values[holes[i]] = drawn[i]
+    column.missing, column.list, column.first_value = len(values), j, first_value
+    return status
+
+
+@routine
+def sweep_once(rng: Generator, reference: Any, is_first: bool, tolerance: float) -> tuple[int, int]:
+    """Refit and redraw, step by step. The chain comes by reference, as imputers take it."""
+    chain = reference[0]
+    for step, j in enumerate(chain.schedule.columns):
         column = chain.columns[j]
-        if column.missing:
-            column.is_first_sweep, column.tolerance = is_first, tolerance
+        column.is_first_sweep, column.tolerance = is_first, tolerance
+        if column.steps == 1:
             status = visit(column.imputer, rng, reference, j, True)
-            if status != OK:
-                return status, j
-            install(chain, j)
-            update_gram(chain, j)
+        else:
+            status = _visit_some(rng, reference, step)
+        if status != OK:
+            return status, j
+        install(chain, j)
+        update_gram(chain, j)
     return OK, NO_COLUMN
 
 
 @routine
 def _record(chain: Chain, trace: Floats) -> None:
-    """trace[j] takes the mean and SD of column j's imputations."""
-    padded_copy = chain.work.rows[0]
+    """trace[j] takes the mean and SD of column j's imputations. Scratch rows may hold a fit still."""
     for j in range(len(trace)):
         values = imputed(chain, j)
         if len(values):
-            copy(values, padded_copy, len(values))
-            trace[j, 0], trace[j, 1] = mean_and_sd(padded_copy, len(values))
+            mean, squares, share = 0.0, 0.0, 1.0 / len(values)
+            for value in values:
+                mean += value * share
+            for value in values:
+                squares += (value - mean) ** 2
+            trace[j, 0], trace[j, 1] = mean, math.sqrt(squares / max(len(values) - 1, 1))
 
 
 @inlined
@@ -94,15 +133,12 @@ def run_chains(rng: Generator, chain: Chain, iterations: int, out: Floats, trace
     `trace` (m, iterations, p, 2) takes the mean and SD of each column's imputations after each sweep,
     unless it has no columns.
     """
-    reference, incomplete, last = reference_to(chain), 0, NO_COLUMN
-    for j in range(len(chain.columns)):
-        if chain.columns[j].missing:
-            incomplete, last = incomplete + 1, j
-    if incomplete == 0:
+    reference, steps = reference_to(chain), chain.schedule.columns
+    if len(steps) == 0:
         return OK, NO_COLUMN
     for i in range(len(out)):
-        if incomplete == 1:
-            status, column = _draw_alone(rng, reference, last, i == 0, trace[i])
+        if len(steps) == 1:
+            status, column = _draw_alone(rng, reference, steps[0], i == 0, trace[i])
         else:
             status, column = _run_chain(rng, reference, iterations, trace[i])
         if status != OK:

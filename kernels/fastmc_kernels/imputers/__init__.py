@@ -9,13 +9,14 @@ REGRESSION = IMPUTERS.add("regression:REGRESSION", named=False)  # pooled, it wo
 LOGREG = IMPUTERS.add("logreg:LOGREG")
 POLYREG = IMPUTERS.add("polyreg:POLYREG")
 HECKMAN = IMPUTERS.add("heckman:HECKMAN")
+LRD = IMPUTERS.add("lrd:LRD")
 
 DEFAULTS = {
-    Kind.CONTINUOUS: PMM,
-    Kind.COUNT: PMM,
+    Kind.CONTINUOUS: LRD,
+    Kind.COUNT: LRD,
     Kind.BINARY: LOGREG,
     Kind.NOMINAL: POLYREG,
     Kind.ORDINAL: POLYREG,
 }
-# For numbers with a delta. PMM cannot leave the observed range, so it would deliver less than that shift.
+# For numbers with a delta. Matching cannot leave the observed range, so it would deliver less than that shift.
 DEFAULT_IF_SHIFTED = NORM

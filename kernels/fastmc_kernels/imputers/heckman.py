@@ -10,6 +10,7 @@ from fastmc_kernels.chained.chain import (
     Chain,
     gather_rows,
     imputed,
+    kept,
     missing_cases,
     observed_cases,
     predictors_of,
@@ -22,11 +23,12 @@ from fastmc_kernels.imputers.warm_starts import remember_fit, warm_start
 from fastmc_kernels.kinds import Kind
 from fastmc_kernels.numerics.bivariate import RULE_SHAPE, bivariate_cdf, prepare_rule, refined
 from fastmc_kernels.numerics.linalg import copy, fill, gather, predict, weighted_cross
-from fastmc_kernels.numerics.newton import FINAL_DRAW, INTERMEDIATE_DRAW, draw_parameters
+from fastmc_kernels.numerics.newton import FINAL_DRAW, INTERMEDIATE_DRAW, Workspace, draw_parameters
 from fastmc_kernels.numerics.special import normal
 from fastmc_kernels.sampling.truncated import fill_truncated
 from fastmc_kernels.selection.heckman import (
     LARGEST_ATANH,
+    STARTS,
     Selected,
     maximise_heckman,
     parameter_count,
@@ -36,13 +38,16 @@ from fastmc_kernels.selection.joint import SCRATCH_ROWS
 from fastmc_kernels.status import NOT_CONVERGED, OK, TOO_FEW_ROWS
 
 _RULE_ROWS, _RULE_NODES = RULE_SHAPE
+_HAS_RIVAL = -1
+_SAME_MODE = 0.05  # in atanh(rho)
+_RIVAL = 10.0  # in log-likelihood
 
 
 @inlined
 def workspace(shape: Shape) -> Room:
     rows = shape.predictors + shape.selectors
     return Room(
-        kept=2 * (rows + 2),
+        kept=3 * (rows + 2) + 1,  # two warm starts, the best mode so far, and _HAS_RIVAL
         parameters=rows + 2,
         scratch_rows=SCRATCH_ROWS,
         fitted_rows=rows + 1 + _RULE_ROWS,
@@ -88,20 +93,41 @@ def _drop_dependent(chain: Chain, j: int, data: Selected) -> int:
     return OK
 
 
+@routine
+def _highest_mode(data: Selected, work: Workspace, best_theta: Floats) -> tuple[int, bool]:
+    """Climb from each side of rho = 0; returns a status, and whether a second mode comes near the highest."""
+    k, best, second = parameter_count(data), -math.inf, -math.inf
+    for start in STARTS:
+        fill(work.theta, 0, k, 0.0)
+        work.theta[k - 1] = start
+        maximise_heckman(data, True, True, work, INTERMEDIATE_DRAW)
+        search = maximise_heckman(data, True, False, work, FINAL_DRAW)
+        is_known = best > -math.inf and abs(work.theta[k - 1] - best_theta[k - 1]) < _SAME_MODE
+        if search.status != OK or is_known:
+            continue
+        second = max(second, min(best, search.value))
+        if search.value > best:
+            best = search.value
+            copy(work.theta, best_theta, k)
+    if best == -math.inf:
+        return NOT_CONVERGED, False
+    copy(best_theta, work.theta, k)
+    return maximise_heckman(data, True, False, work, FINAL_DRAW).status, best - second < _RIVAL
+
+
 @inlined
 def fit(chain: Chain, j: int) -> int:
-    """The penalised mode: from the earlier fits, or else from the mode at rho = 0."""
-    column, work, data = chain.columns[j], chain.work, _gather(chain, j)
+    """The highest penalised mode. Earlier fits lead to it, unless new imputations could favour a rival."""
+    column, work, data, own = chain.columns[j], chain.work, _gather(chain, j), kept(chain, j)
     if not data.binary and _drop_dependent(chain, j, data) != OK:
         return TOO_FEW_ROWS
     k, status = parameter_count(data), NOT_CONVERGED
-    if column.is_warm:
+    if column.is_warm and not own[_HAS_RIVAL]:
         copy(warm_start(chain, j, k), work.theta, k)
         status = maximise_heckman(data, True, False, work, column.tolerance).status
     if status != OK:
-        fill(work.theta, 0, k, 0.0)
-        maximise_heckman(data, True, True, work, INTERMEDIATE_DRAW)
-        if maximise_heckman(data, True, False, work, FINAL_DRAW).status != OK:
+        status, own[_HAS_RIVAL] = _highest_mode(data, work, own[2 * k :])
+        if status != OK:
             return NOT_CONVERGED
     remember_fit(chain, j, k)
     return OK

@@ -18,12 +18,13 @@ KEPT = 2
 @inlined
 def linear_room(shape: Shape) -> Room:
     rows = shape.predictors + 1
+    gathers_observed = shape.missing > shape.observed or shape.steps > 1
     return Room(
         kept=KEPT,
         parameters=rows,
-        scratch_rows=2,
-        fitted_rows=rows if shape.missing > shape.observed else 0,
-        fitted_cases=shape.observed if shape.missing > shape.observed else 0,
+        scratch_rows=3,
+        fitted_rows=rows if gathers_observed else 0,
+        fitted_cases=shape.observed if gathers_observed else 0,
         recipient_rows=rows,
     )
 

@@ -3,7 +3,7 @@
 from fastmc_kernels.chained.imputer import Imputer
 from fastmc_kernels.compiler.jit import Floats, inlined
 from fastmc_kernels.families.logit import maximise_logit
-from fastmc_kernels.imputers.categorical import categorical_fit, categorical_room, draw_categorical
+from fastmc_kernels.imputers.categorical import categorical_imputer, categorical_room
 from fastmc_kernels.kinds import Kind
 from fastmc_kernels.numerics.newton import Search, Workspace
 
@@ -13,5 +13,5 @@ def _maximise(x: Floats, y: Floats, weight: Floats, n: int, work: Workspace, tol
     return maximise_logit(x, y[0], weight, n, work, tolerance)
 
 
-fit = categorical_fit(_maximise)
-LOGREG = Imputer("logreg", Kind.BINARY, draw_categorical, fit, categorical_room, shifts=Kind.BINARY)
+draw, fit = categorical_imputer(_maximise)
+LOGREG = Imputer("logreg", Kind.BINARY, draw, fit, categorical_room, shifts=Kind.BINARY)

@@ -7,23 +7,35 @@ import math
 
 from fastmc_kernels.chained.chain import Chain, imputed, kept, observed_cases, predictors_of
 from fastmc_kernels.chained.imputer import Imputer, Room, Shape
-from fastmc_kernels.compiler.jit import Generator, inlined
+from fastmc_kernels.compiler.jit import Floats, Generator, inlined, view
 from fastmc_kernels.imputers.linear import KEPT, draw_posterior, fit_linear, linear_room
 from fastmc_kernels.kinds import Kind
-from fastmc_kernels.numerics.linalg import gather, predict
+from fastmc_kernels.numerics.linalg import fill, gather, predict
 from fastmc_kernels.numerics.sorting import sort_donors
 from fastmc_kernels.sampling.matching import match_sorted
 from fastmc_kernels.status import OK, SINGULAR
 
 
 @inlined
-def workspace(shape: Shape) -> Room:
+def matching_room(shape: Shape) -> Room:
     """After the linear fit's own numbers, it keeps a slope for each row of the design."""
     return Room(KEPT + shape.design_rows, *linear_room(shape)[1:])
 
 
+@view
+def fitted_means(chain: Chain) -> Floats:
+    """Those of all cases, less the intercept, in the design's units."""
+    return chain.work.rows[0]
+
+
+@view
+def recipient_means(chain: Chain) -> Floats:
+    """The same of the missing cases, by the drawn coefficients."""
+    return chain.work.rows[2]
+
+
 @inlined
-def fit(chain: Chain, j: int) -> int:
+def fit_donors(chain: Chain, j: int) -> int:
     """Sort the donors by their means, less the intercept.
 
     Predicting every case from the design is quicker than gathering the donors' rows of it.
@@ -31,7 +43,8 @@ def fit(chain: Chain, j: int) -> int:
     if fit_linear(chain, j) != OK:
         return SINGULAR
     slopes, rows, donors = kept(chain, j)[KEPT:], predictors_of(chain, j), observed_cases(chain, j)
-    all_means, donor_means = chain.work.rows[0], chain.work.rows[1]
+    all_means, donor_means = fitted_means(chain), chain.work.rows[1]
+    fill(slopes, 0, len(chain.design), 0.0)
     for t in range(len(rows)):
         slopes[rows[t]] = chain.work.theta[t]
     predict(chain.design[1:], slopes[1:], chain.values.shape[1], all_means)
@@ -40,18 +53,29 @@ def fit(chain: Chain, j: int) -> int:
 
 
 @inlined
-def draw(rng: Generator, chain: Chain, j: int) -> int:
-    column, values = chain.columns[j], imputed(chain, j)
-    drawn, means = chain.work.step, chain.work.rows[0]
-    if math.isnan(draw_posterior(rng, chain, j)):
-        return SINGULAR
+def match(rng: Generator, chain: Chain, j: int) -> float:
+    """Give each recipient its donor's value; returns the drawn sigma, or NaN if that failed."""
+    column, values, drawn, means = (
+        chain.columns[j],
+        imputed(chain, j),
+        chain.work.step,
+        recipient_means(chain),
+    )
+    sigma = draw_posterior(rng, chain, j)
+    if math.isnan(sigma):
+        return sigma
     drawn[0] += column.delta * chain.rows[column.row].shrink - chain.work.theta[0]
     predict(chain.recipients[: column.predictors], drawn, column.missing, means)
     match_sorted(rng, chain.pool, column.observed, means, column.missing, chain.donors, chain.matched)
     for i in range(column.missing):
         values[i] = chain.values[j, chain.matched[i]]
-    return OK
+    return sigma
+
+
+@inlined
+def draw(rng: Generator, chain: Chain, j: int) -> int:
+    return SINGULAR if math.isnan(match(rng, chain, j)) else OK
 
 
 _KINDS = Kind.NUMBERS | Kind.BINARY
-PMM = Imputer("pmm", _KINDS, draw, fit, workspace, shifts=_KINDS, ranks=True)
+PMM = Imputer("pmm", _KINDS, draw, fit_donors, matching_room, shifts=_KINDS, ranks=True)

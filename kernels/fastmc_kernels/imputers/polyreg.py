@@ -4,9 +4,8 @@ from fastmc_kernels.chained.imputer import Imputer
 from fastmc_kernels.compiler.jit import Floats, routine
 from fastmc_kernels.compiler.lanes import WIDTH, load, splat, store, total
 from fastmc_kernels.imputers.categorical import (
-    categorical_fit,
+    categorical_imputer,
     categorical_room,
-    draw_categorical,
     level_probabilities,
 )
 from fastmc_kernels.kinds import Kind
@@ -49,11 +48,11 @@ def _maximise(x: Floats, y: Floats, weight: Floats, n: int, work: Workspace, tol
     return search
 
 
-fit = categorical_fit(_maximise)
+draw, fit = categorical_imputer(_maximise)
 POLYREG = Imputer(
     "polyreg",
     Kind.CATEGORIES,
-    draw_categorical,
+    draw,
     fit,
     categorical_room,
     shifts=Kind.BINARY,

@@ -31,6 +31,7 @@ from fastmc_kernels.selection.joint import (
 from fastmc_kernels.status import BOUNDARY
 
 _PRIOR_PRECISION = 1 / 2.5**2
+STARTS = (0.0, -1.0, 1.0)  # of atanh(rho): the likelihood often has a mode on each side of rho = 0
 LARGEST_ATANH = 8.0  # 1 - |rho| is then 2e-7
 
 

@@ -22,7 +22,7 @@ from fastmc_kernels.numerics.newton import (
     to_original_units,
     variance_of,
 )
-from fastmc_kernels.selection.heckman import Selected, maximise_heckman, parameter_count
+from fastmc_kernels.selection.heckman import STARTS, Selected, maximise_heckman, parameter_count
 from fastmc_kernels.selection.joint import SCRATCH_ROWS
 from fastmc_kernels.status import BOUNDARY, NOT_CONVERGED, OK, SEPARATED, SINGULAR, TOO_FEW_ROWS
 
@@ -59,10 +59,9 @@ def _climb(data: Selected, start: float, work: Workspace) -> Search:
 
 @routine
 def _highest_maximum(data: Selected, work: Workspace, best_theta: Floats) -> Search:
-    """The likelihood often has a mode on each side of rho = 0."""
     k = parameter_count(data)
     best = Search(NOT_CONVERGED, -math.inf, 0)
-    for start in (0.0, -1.0, 1.0):
+    for start in STARTS:
         search = _climb(data, start, work)
         if search.status <= SEPARATED and search.value > best.value + 1e-8:
             best = search

@@ -1,0 +1,187 @@
+"""Planning the steps of a sweep, for a data set whose nested schedule is not enough.
+
+Where related columns' holes overlap in part, each pattern of them is drawn as a block: its first column
+without the others, the second given the first, and so on. Any imputer serves, and no relation is solved.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fastmc.core.batch import Batch
+from fastmc.methods.mi.linear_search import precision_of
+from fastmc_kernels import IMPUTERS, Plan
+from fastmc_kernels.chained.chain import Schedule
+from fastmc_kernels.chained.mixing import needed_sweeps
+from fastmc_kernels.chained.schedule import nested_schedule
+from fastmc_kernels.chained.survey import MOST_PLAIN_SWEEPS, blind_spots, thinned_design
+from fastmc_kernels.compiler.jit import Flags, Floats, Integers
+
+_RELATED = 0.5  # a partial correlation, below which five sweeps mix well
+_FLOOR = 1e-4  # of the correlations' eigenvalues
+# Each step costs a fit. A block may take as many as the longest plain chains would, or more if they are cheap.
+_STEPS_PER_COLUMN = 40
+_CHEAP_ROW_VISITS = 500_000
+
+
+class Step(NamedTuple):
+    column: int
+    rows: Flags
+    left_out: Flags
+
+
+def _patterns(flags: Flags) -> tuple[Flags, Integers]:
+    """The distinct columns of a (variables, rows) matrix, and which of them each row has."""
+    keys = np.ascontiguousarray(np.packbits(flags, axis=0).T)
+    _, first, which = np.unique(keys.view(f"V{keys.shape[1]}").ravel(), True, True)
+    return flags[:, first].T, which
+
+
+def can_be_a_block(holes: Flags, members: Collection[int]) -> bool:
+    steps = np.count_nonzero(_patterns(holes[sorted(members)])[0])
+    return steps <= max(_STEPS_PER_COLUMN * len(members), _CHEAP_ROW_VISITS // holes.shape[1])
+
+
+class _Relations:
+    """How closely some columns hold one another in place, judged on a completed data set."""
+
+    def __init__(self, completed: Floats, holes: Flags, levels: Integers, members: Flags) -> None:
+        design, owners, n = thinned_design(completed, np.ones_like(holes), levels)
+        taken = members[owners]
+        if 2 * np.count_nonzero(taken) > n:  # too few rows to allow for the complete columns too
+            taken &= holes.any(axis=1)[owners]
+        self._owners, self._cases, self._columns = owners[taken], holes.shape[1], len(levels)
+        self._sample = np.ascontiguousarray(thinned_design(completed, ~holes, levels)[0][taken, :n])
+        self._precision = precision_of(design[taken, :n], _FLOOR) if taken.any() else np.empty((0, 0))
+
+    def sweeps(self, blocks: Integers, at_least: int) -> int:
+        return needed_sweeps(self._precision, self._sample, blocks[self._owners], self._cases, at_least)
+
+    def strengths(self) -> Floats:
+        """The partial correlation of each pair of columns, less what chance gives; a factor's is canonical."""
+        belongs = self._owners == np.arange(self._columns)[:, None]
+        size, n = self._sample.shape
+        if n < 2 * size or size == 0:
+            return np.zeros((self._columns, self._columns))
+        own_blocks = np.where(self._owners == self._owners[:, None], self._precision, 0.0)
+        whitening = np.linalg.inv(np.linalg.cholesky(own_blocks))
+        squares = belongs @ (whitening @ self._precision @ whitening.T) ** 2 @ belongs.T
+        widths = belongs.sum(axis=1)
+        return np.sqrt(np.maximum(squares - np.outer(widths, widths) / (n - size), 0.0)).round(9)
+
+
+class Planner:
+    """`last` marks the columns to draw after their partners. `inputs[c]` has the columns that make up c.
+
+    A family is a column with all that nest in it. It is drawn as the kernels nest it, unless it joins a block.
+    """
+
+    def __init__(self, plan: Plan, data: Batch, last: Flags, inputs: Sequence[Collection[int]]) -> None:
+        self._plan, self._values, self._holes = plan, data.values[0], ~data.observed[0]
+        self._last, self._inputs, self._p = last, inputs, len(data.columns)
+        self._nested = nested_schedule(data.observed[0], plan, last)
+        self._families = np.arange(len(plan.levels))
+        for j, ancestors in zip(self._nested.columns, self._nested.left_out, strict=True):
+            self._families[j] = max([j, *np.flatnonzero(ancestors)], key=list(self._nested.columns).index)
+        self._in_block = np.zeros(len(plan.levels), bool)
+        self.blind = blind_spots(data.values[0], data.observed[0], plan)
+
+    def join(self, columns: Collection[int]) -> None:
+        """Make these columns' families one block, if that is affordable."""
+        members = np.isin(self._families, self._families[list(columns)]) & self._holes.any(axis=1)
+        is_new = not self._in_block[members].all() or len(set(self._families[members])) > 1
+        if is_new and can_be_a_block(self._holes, np.flatnonzero(members).tolist()):
+            self._families[members], self._in_block[members] = self._families[members].min(), True
+
+    @property
+    def blocks(self) -> list[list[int]]:
+        return [
+            np.flatnonzero(self._families == f).tolist() for f in np.unique(self._families[self._in_block])
+        ]
+
+    def arrange(self, completed: Floats, at_least: int) -> int:
+        """Form the blocks that a completed data set calls for; returns the sweeps that are needed then."""
+        p, holes, levels = self._p, self._holes[: self._p], self._plan.levels[: self._p]
+        predicts = self._plan.predictors[self._holes.any(axis=1)].any(axis=0)[:p]
+        overall = _Relations(completed, holes, levels, predicts)
+        # Siblings are drawn without their ancestors, so only what ties them otherwise counts.
+        is_parent = self._nested.left_out.any(axis=0)[:p]
+        siblings = _Relations(completed, holes, levels, predicts & ~is_parent) if is_parent.any() else overall
+
+        def needed() -> int:
+            alone = np.where(self._in_block, self._families, np.arange(len(self._families)))
+            return max(overall.sweeps(self._families, at_least), siblings.sweeps(alone, at_least))
+
+        plain = needed()
+        if plain <= MOST_PLAIN_SWEEPS:
+            return plain
+        before, plain_steps = (self._families.copy(), self._in_block.copy()), len(self.schedule().columns)
+        is_kin = self._families[:p] == self._families[:p, None]
+        strength = np.where(is_kin, siblings.strengths(), overall.strengths())
+        meet = holes.astype(np.float32) @ holes.T.astype(np.float32) > 0
+        strength[~(meet & self._plan.predictors[:p, :p] & self._plan.predictors[:p, :p].T)] = 0.0
+        for pair in sorted(np.argwhere(np.triu(strength) > _RELATED).tolist(), key=lambda at: -strength[*at]):
+            self.join(pair)
+        blocked = needed()
+        if (
+            blocked <= max(at_least, MOST_PLAIN_SWEEPS)
+            or blocked * len(self.schedule().columns) < plain * plain_steps
+        ):
+            return blocked
+        self._families, self._in_block = before
+        return plain
+
+    def _place(self, j: int) -> tuple[bool, bool, float, int]:
+        """Within a pattern: what is not missing at random comes first, and the coarser before the finer."""
+        is_shifted = IMPUTERS.records[self._plan.imputers[j]].selection or self._plan.delta[j]
+        return not is_shifted, bool(self._last[j]), self._plan.levels[j] or np.inf, j
+
+    def _block_steps(self, members: list[int]) -> Iterator[Step]:
+        """Pattern by pattern, so that no model is fitted to a row that is half redrawn."""
+        members = sorted(members, key=self._place)
+        patterns, which = _patterns(self._holes[members])
+        for number, pattern in enumerate(patterns):
+            missing = [j for j, is_missing in zip(members, pattern, strict=True) if is_missing]
+            for place, j in enumerate(missing):
+                yield Step(j, which == number, np.isin(range(len(self._holes)), missing[place + 1 :]))
+
+    def _steps(self) -> Iterator[Step]:
+        for j, ancestors in zip(self._nested.columns.tolist(), self._nested.left_out, strict=True):
+            if not self._in_block[j]:
+                yield Step(j, self._holes[j], ancestors)
+        for members in self.blocks:
+            yield from self._block_steps(members)
+
+    def _beyond_the_data(self, j: int, c: int) -> Flags:
+        """The rows where predictor c has a value of which j's model can know nothing."""
+        seen = np.unique(self._values[c, ~self._holes[j] & ~self._holes[c]])
+        if len(seen) < 2:
+            return np.ones(self._holes.shape[1], bool)
+        return ~self._holes[c] & ~np.isin(self._values[c], seen)
+
+    def _without_blind_spots(self, step: Step) -> Iterator[Step]:
+        """Such rows are imputed without that predictor, and without the terms that are made of it."""
+        blind = np.flatnonzero(self.blind[step.column] & ~step.left_out).tolist()
+        if not blind:
+            yield step
+            return
+        patterns, which = _patterns(np.array([self._beyond_the_data(step.column, c) for c in blind]))
+        for number in np.unique(which[step.rows]):
+            dropped = {c for c, is_beyond in zip(blind, patterns[number], strict=True) if is_beyond}
+            gone = [c in dropped or not dropped.isdisjoint(inputs) for c, inputs in enumerate(self._inputs)]
+            yield Step(step.column, step.rows & (which == number), step.left_out | gone)
+
+    def schedule(self) -> Schedule:
+        columns, left_out, holes = [], [], [np.zeros(0, np.int64)]
+        for whole in self._steps():
+            for step in self._without_blind_spots(whole):
+                columns.append(step.column)
+                left_out.append(step.left_out)
+                holes.append(np.flatnonzero(step.rows[self._holes[step.column]]))
+        return Schedule(
+            np.array(columns, np.int64),
+            np.array(left_out, bool).reshape(len(columns), len(self._holes)),
+            np.cumsum([len(own) for own in holes], dtype=np.int64),
+            np.concatenate(holes).astype(np.uint32),
+        )

@@ -1,0 +1,92 @@
+"""The chains of one data set that the survey could not pass."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fastmc.core.batch import Batch
+from fastmc.core.text import quoted
+from fastmc.methods.mi.blocks import Planner
+from fastmc.methods.mi.dependencies import Dependencies
+from fastmc.methods.mi.model import ImputationModel
+from fastmc.methods.mi.running import Outcome, combined, run_plan
+from fastmc_kernels import OK
+from fastmc_kernels.compiler.jit import Floats, Generator, Integers
+
+_PILOT_SWEEPS = np.array([5])
+
+
+class PlannedChains:
+    """A baseline, whose imputations may be fractions, gets blocks but no search for dependencies."""
+
+    def __init__(self, model: ImputationModel, data: Batch, is_baseline: bool) -> None:
+        self._model, self._p = model, len(data.columns)
+        self._missing = ~data.observed[0, : self._p]
+        self._found = Dependencies(model.plan, data, model.protected)
+        if not is_baseline:
+            self._found.search()
+        self.plan, self.notes = self._found.plan, self._found.notes
+        values = np.concatenate([self._found.values, data.values[0, self._p :]])
+        values[self._found.absent] = 0.0
+        self.data = Batch(data.columns, values[None], ~np.isnan(values[None]))
+        last = np.isin(range(len(values)), self._found.totals)
+        places = {j: place for place, j in enumerate(model.used)}
+        inputs = [{places[j] for j in term.inputs} for term in model.inputs]
+        self._planner = Planner(self.plan, self.data, last, inputs)
+        for members in self._found.blocks:
+            self._planner.join(members)
+        self.schedule = self._planner.schedule()
+        self.computed = {*self._found.derived, *np.flatnonzero(self.data.observed[0].all(axis=1)).tolist()}
+
+    def _names(self, places: Sequence[int]) -> str:
+        return quoted(self._model.columns[j].name for j in places)
+
+    def _complete(self, rng: Generator, iterations: Integers, trace: Floats) -> tuple[Outcome, Floats]:
+        values, holes = self.data.values[0, : self._p].copy(), ~self.data.observed[0, : self._p]
+        out = np.empty((1, 1, np.count_nonzero(holes)))
+        outcome = run_plan(rng, self.plan, self.schedule, self.data, iterations, out, trace)
+        values[holes] = out[0, 0]
+        return outcome, values
+
+    def arrange(self, rng: Generator, at_least: int) -> int:
+        """Plan the steps; returns the sweeps that they need.
+
+        A pilot chain shows how the columns are related. Correlations from incomplete rows are too noisy.
+        """
+        needed, has_holes = at_least, np.logical_not(self.data.observed[0].all(axis=1))
+        if np.count_nonzero(has_holes) > 1:
+            outcome, completed = self._complete(rng, _PILOT_SWEEPS, np.empty((1, 0, 0, 2)))
+            if outcome.status[0] == OK:
+                needed = self._planner.arrange(completed, at_least)
+                self.schedule = self._planner.schedule()
+        for members in self._planner.blocks:
+            self.notes.append(
+                f"{self._names(members)} are closely related, so each row's holes were drawn as a block"
+            )
+        for c in np.flatnonzero(self._planner.blind.any(axis=0)).tolist():
+            self.notes.append(
+                f"{self._model.name_of(c)} is constant or lacks a level where "
+                f"{self._names(np.flatnonzero(self._planner.blind[:, c]).tolist())} is observed, "
+                "so rows beyond that were imputed without it"
+            )
+        return needed
+
+    @property
+    def changes_values(self) -> bool:
+        return self._found.changes_values
+
+    def _draw_one(self, rng: Generator, iterations: Integers, out: Floats, trace: Floats) -> Outcome:
+        outcome, values = self._complete(rng, iterations, trace)
+        if outcome.status[0] == OK:
+            self._found.restore(rng, values)
+            imputed = values[self._missing]
+            out[: len(imputed)] = imputed
+        return outcome
+
+    def draw(self, rng: Generator, iterations: Integers, out: Floats, trace: Floats) -> Outcome:
+        """Fill `out` (1, chains, room)."""
+        if not self.changes_values:
+            return run_plan(rng, self.plan, self.schedule, self.data, iterations, out, trace)
+        return combined(
+            self._draw_one(rng, iterations, out[0, i], trace[i : i + 1]) for i in range(len(trace))
+        )

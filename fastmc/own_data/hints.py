@@ -1,0 +1,63 @@
+"""Pointing out numbers that may not be quantities."""
+
+import re
+
+import numpy as np
+
+from fastmc.core.columns import Column
+from fastmc_kernels.compiler.jit import Floats
+
+_GROUP = re.compile(
+    r"(?i:(.*[\W_])?(site|cent(er|re)|clinic|hospital|school|class|cluster|group|grp|arm|region|state|country"
+    r"|county|district|batch|cohort|race|ethnicity|religion|occupation|category|type|code|zip|postcode)"
+    r"([\W_]?(id|no|nr|num|code))?)"
+)
+_MISSING_CODE = re.compile(r"-(1|7+|8+|9+|9+[78])|7{2,}|8{2,}|9+[789]|-?9{2,}\.9+")
+_MOST_CODES = 30
+_ROWS_PER_CODE = 5
+_SAMPLE = 5000
+
+
+def _looks_like_codes(name: str, values: Floats) -> bool:
+    """Few whole numbers that repeat, under a group's name or in clusters such as 101, 102, 201."""
+    if values[0] % 1 or (values % 1).any():
+        return False
+    distinct = np.unique(values)
+    if not 3 <= len(distinct) <= len(values) / _ROWS_PER_CODE:
+        return False
+    gaps = np.diff(distinct)
+    is_clustered = (
+        len(distinct) <= _MOST_CODES and distinct[0] >= 100 and np.median(gaps) <= 1 < gaps.max() / 50
+    )
+    return bool(_GROUP.fullmatch(name) or is_clustered)
+
+
+def _missing_code(values: Floats, extreme: float) -> bool:
+    """An extreme such as -99 that lies far from all else, or is the only negative value."""
+    if not _MISSING_CODE.fullmatch(f"{extreme:.10g}"):
+        return False
+    rest = values[~np.isnan(values) & (values != extreme)]
+    if len(rest) < 2 or np.ptp(rest) == 0:
+        return False
+    if extreme == -1:
+        return bool(rest.min() >= 0 and rest.max() >= 10 and np.count_nonzero(values == -1) > 1)
+    is_far = np.abs(rest - extreme).min() > 3 * rest.std()
+    return bool(is_far or extreme < 0 <= rest.min())
+
+
+def hints(column: Column, values: Floats, extremes: tuple[float, float]) -> list[str]:
+    """For one column, with NaN for its holes."""
+    notes = [
+        f"{column.name!r} holds {extreme:.10g}, which looks like a code for a missing value but counts as a "
+        "number; if it is one, make it missing (--missing)"
+        for extreme in extremes
+        if not column.coded and _missing_code(values, extreme)
+    ]
+    sample = values[:: -(-len(values) // _SAMPLE) or 1]
+    sample = sample[~np.isnan(sample)]
+    if not column.labels and len(sample) and _looks_like_codes(column.name, sample):
+        notes.append(
+            f"{column.name!r} looks like codes of groups but counts as a number; "
+            "if they are labels, name it in categorical (--categorical)"
+        )
+    return notes
