@@ -67,13 +67,35 @@ def test_runs_uncached_where_nothing_can_be_written(package):
     assert run(package) == ["4 miss"]
 
 
-def test_a_truncated_entry_is_replaced(package):
+def flipped(entry):
+    """The machine code is damaged, and the pickle round it still loads."""
+    start = len(entry) // 8
+    return entry[:start] + bytes(byte ^ 0xFF for byte in entry[start : start + 64]) + entry[start + 64 :]
+
+
+DAMAGE = {
+    "cut short": lambda entry: entry[: len(entry) // 2],
+    "empty": lambda entry: b"",
+    "flipped": flipped,
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_damaged_entry_is_replaced(package, damage):
     run(package)
     (entry,) = entries(package)
-    for size in (entry.stat().st_size // 2, 0):
-        os.truncate(entry, size)
-        assert run(package) == ["4 miss"]
-    assert run(package) == ["4 hit"]
+    entry.write_bytes(DAMAGE[damage](entry.read_bytes()))
+    assert run(package, processes=2) == ["4 hit", "4 miss"]
+
+
+def test_sound_code_of_another_version_is_not_run(package):
+    run(package)
+    (old,) = entries(package)
+    (package / "callee.py").write_text(CALLEE.format(2))
+    run(package)
+    (new,) = set(entries(package)) - {old}
+    shutil.copy(old, new)
+    assert run(package) == ["6 miss"]
 
 
 FACTORY = """

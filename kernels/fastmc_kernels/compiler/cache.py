@@ -3,13 +3,13 @@
 Numba's own cache notices edits in a function's file but not in its callees', and processes that
 start together can overwrite each other's index. Here the directory is named after all kernel
 sources, and each entry is one file, named after its key and written atomically. There is no index.
+An entry starts with a checksum, because damaged machine code would crash or give wrong numbers.
 """
 
 import contextlib
 import functools
 import hashlib
 import os
-import pickle
 import sys
 import uuid
 from collections.abc import Iterator
@@ -25,6 +25,7 @@ from numba.extending import is_jitted
 from fastmc_kernels.compiler import internals
 
 _LONGEST_WAIT_SECONDS = 120
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
 def _digest(*parts: object) -> str:
@@ -64,28 +65,45 @@ def cache_name(function: Any) -> str | None:
     return f"{name}_{_digest(enclosed)}" if enclosed else name
 
 
+def _checksum(path: Path, code: bytes) -> bytes:
+    """It covers the entry's place too, so that sound code under another's name does not pass."""
+    return hashlib.sha256(f"{path.parent.name}/{path.name}".encode() + code).digest()
+
+
 class KernelCache(internals.NullCache):
-    """The cache of one function. An entry that cannot be read or written is compiled instead."""
+    """The cache of one function. An entry that is damaged, or cannot be read or written, is compiled."""
 
     def __init__(self, name: str) -> None:
         self._name = name
 
-    def path(self, signature: Any, codegen: Any) -> Path:
+    def _path(self, signature: Any, codegen: Any) -> Path:
         return cache_directory() / f"{self._name}-{_digest(signature, internals.processor(codegen))}"
 
-    def load_overload(self, signature: Any, context: Any) -> Any:
+    def stored_code(self, signature: Any, codegen: Any) -> bytes | None:
+        """What was saved for this signature, if it is there and unchanged."""
+        path = self._path(signature, codegen)
         try:
-            return internals.from_bytes(self.path(signature, context.codegen()).read_bytes(), context)
-        except (OSError, EOFError, pickle.UnpicklingError):
+            entry = path.read_bytes()
+        except OSError:
             return None
+        checksum, code = entry[:_CHECKSUM_BYTES], entry[_CHECKSUM_BYTES:]
+        return code if checksum == _checksum(path, code) else None
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        code = self.stored_code(signature, context.codegen())
+        return None if code is None else internals.from_bytes(code, context)
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        path = self.path(signature, compiled.codegen)
+        path, code = self._path(signature, compiled.codegen), internals.to_bytes(compiled)
         draft = path.with_name(uuid.uuid4().hex)
-        with contextlib.suppress(OSError):
+        try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            draft.write_bytes(internals.to_bytes(compiled))
+            draft.write_bytes(_checksum(path, code) + code)
             draft.replace(path)
+        except OSError:
+            # On a full disk, each try would otherwise leave a part of a file behind.
+            with contextlib.suppress(OSError):
+                draft.unlink()
 
 
 @functools.cache

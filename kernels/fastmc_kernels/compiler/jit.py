@@ -1,7 +1,6 @@
 """How kernels are compiled, and the names of their argument types."""
 
 import contextlib
-import os
 import sys
 from collections.abc import Callable
 from typing import Annotated, Any, NamedTuple, TypeVar, cast
@@ -55,7 +54,7 @@ class Compiled(Dispatcher):
             self.use_cache(self.cache)
 
     def compile(self, signature: Any) -> Any:
-        is_new = self.cache and not os.path.exists(self.cache.path(signature, self.targetctx.codegen()))
+        is_new = self.cache and self.cache.stored_code(signature, self.targetctx.codegen()) is None
         with one_compiler_at_a_time() if is_new else contextlib.nullcontext():
             return super().compile(signature)
 
