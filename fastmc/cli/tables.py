@@ -3,7 +3,7 @@
 import functools
 import inspect
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -26,6 +26,8 @@ _READING = {
     "decimal": _option(str, "MARK", "The decimal mark: . or ,"),
     "encoding": _option(str, "NAME", "Such as cp1250 or shift_jis."),
     "header": _option(int, "LINE", "The line of the column names, from 1."),
+    "first_case": _option(int, "LINE", "The line where the data start, below questions or units."),
+    "last_case": _option(int, "LINE", "The line where the data end, above totals or notes."),
     "merge_case": Annotated[
         bool | None, Option("--merge-case", help="Merge labels that differ only in case.")
     ],
@@ -74,6 +76,20 @@ def _method_option(entry: str) -> tuple[str, Any]:
         return name, value
 
 
+def _check_replaceable(out: Path, columns: Collection[str]) -> None:
+    """Only an empty file or an earlier imputation of these columns is replaced unasked."""
+    from fastmc.files.writing import written_names
+
+    if not out.exists() or out.stat().st_size == 0:
+        return
+    names = written_names(out)
+    if names[:2] != [".imp", ".id"] or not set(names[2:]) <= set(columns):
+        raise InputError(
+            f"--out {out} exists, and is no earlier imputation of these columns; "
+            "choose another name, or give --overwrite"
+        )
+
+
 @_reads_a_file
 def impute(
     file: File,
@@ -95,9 +111,11 @@ def impute(
         list[str] | None, Option(metavar="COLUMN", help="Model it, though it looks like an ID or a date.")
     ] = None,
     workers: Workers = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace --out, whatever it holds.")] = False,
     **reading: Any,
 ) -> None:
     """Impute a file, and write the data and every imputation in one long table."""
+    from fastmc.files.reading import read_file
     from fastmc.files.writing import check_writable, write_table
 
     file, out = file.expanduser(), out.expanduser()
@@ -107,7 +125,14 @@ def impute(
     options = _given(m=m, seed=seed, iterations=iterations, donors=donors, formula=formula, workers=workers)
     options |= _given(categorical=categorical, carry=carry, use=use)
     options |= _given(methods=_pairs("--imputer", imputer), delta=_pairs("--delta", delta))
-    imputed = fastmc.mice(fastmc.read_table(file, **_given(**reading)), **options)
+    table = read_file(file, **_given(**reading))
+    if not overwrite:
+        _check_replaceable(out, table.frame.columns)
+    modelled = set(table.frame.columns) - set(carry or ())
+    table.check(
+        modelled, "A column that need not be imputed or predict others can be given as --carry COLUMN."
+    )
+    imputed = fastmc.mice(table.frame, **options)
     write_table(imputed.long_parts(), out)
     print(imputed, f"Wrote {out}", sep="\n")
 
@@ -138,11 +163,16 @@ def fit(
     **reading: Any,
 ) -> None:
     """Fit a regression to a file with missing values. The exit code is 1 if the fit fails."""
+    from fastmc.cli.needed_columns import columns_for_fit
+    from fastmc.files.reading import read_file
+
     options = _given(selection=selection, missingness=missingness, auxiliary=auxiliary, workers=workers)
     options |= _given(m=m, seed=seed, iterations=iterations)
     options |= _given(methods=_pairs("--imputer", imputer), delta=_pairs("--delta", delta))
     options |= dict(map(_method_option, option or ()))
-    estimates = fastmc.fit(formula, fastmc.read_table(file, **_given(**reading)), family, method, **options)
+    data, notes = columns_for_fit(read_file(file, **_given(**reading)), formula, method, options)
+    estimates = fastmc.fit(formula, data, family, method, **options)
+    estimates.notes += notes
     print(estimates)
     if estimates.status not in ("ok", "boundary"):
         raise InputError(f"the fit has the status {estimates.status}")

@@ -16,8 +16,10 @@ import pyarrow as pa
 import pyarrow.csv
 
 from fastmc.errors import InputError
-from fastmc.files.layout import HEAD_ROWS, Grid, Row, find_header, tidy_grid
+from fastmc.files.grid import Grid
+from fastmc.files.layout import HEAD_ROWS, Row, find_header
 from fastmc.files.read_options import ReadOptions
+from fastmc.files.tidying import Body, tidy_grid
 
 # On a few accented letters, a guess among all code pages is more often wrong than right.
 ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
@@ -42,7 +44,7 @@ def read_delimited(path: Path, options: ReadOptions) -> Grid:
         head[0].fields.insert(0, "")
     header = find_header(head, options)
     body = _regular_body(content, separator, header) or _irregular_body(content, separator, header)
-    return tidy_grid(header, *body, options, unit="line", point_is_decimal=separator == ",")
+    return tidy_grid(header, body, options, unit="line", point_is_decimal=separator == ",")
 
 
 def _decode(path: Path, encoding: str | None) -> str:
@@ -113,7 +115,7 @@ def _parse(content: bytes, separator: str, width: int, skip: int) -> pa.Table:
     )
 
 
-def _regular_body(content: bytes, separator: str, header: Row) -> tuple[list[pa.Array], np.ndarray] | None:
+def _regular_body(content: bytes, separator: str, header: Row) -> Body | None:
     """The columns and line numbers at Arrow's speed, if each line below the header is one full row."""
     if separator == " " or (b'"' in content and f'{separator} "'.encode() in content):
         return None
@@ -124,23 +126,26 @@ def _regular_body(content: bytes, separator: str, header: Row) -> tuple[list[pa.
     except pa.ArrowInvalid:
         return None
     lines = np.arange(header.line, content.count(b"\n") + (not content.endswith(b"\n"))) + 1
-    return (table.columns, lines) if len(lines) == len(table) else None
+    return Body(table.columns, lines) if len(lines) == len(table) else None
 
 
-def _irregular_body(content: bytes, separator: str, header: Row) -> tuple[list[pa.Array], np.ndarray]:
-    """Even the rows out one by one, refusing any whose values may have slipped to another column."""
+def _irregular_body(content: bytes, separator: str, header: Row) -> Body:
+    """Even the rows out one by one, and mark any whose values may have slipped to another column."""
     width, named = len(header.fields), max(header.filled) + 1
     evened = io.StringIO()
     writer = csv.writer(evened)
-    lines = []
+    lines, misfits = [], {}
     for row in _rows(content, separator):
         if row.line <= header.line:
             continue
         if (len(row.fields) < named and row.filled) or "".join(row.fields[width:]).strip():
-            raise InputError(
+            misfits[row.line] = (
                 f"line {row.line} has {len(row.fields)} fields but the header on line {header.line} has "
-                f"{named}, split at {separator!r}; correct the line, or give --separator or --header LINE"
+                f"{named}, split at {separator!r}"
             )
-        writer.writerow((row.fields + [""] * width)[:width])
+        # Surplus fields stay in the last one, so that a misfit never passes for an empty row.
+        fields = row.fields + [""] * width
+        writer.writerow([*fields[: width - 1], "".join(fields[width - 1 :])])
         lines.append(row.line)
-    return _parse(evened.getvalue().encode(), ",", width, 0).columns if lines else [], np.array(lines)
+    columns = _parse(evened.getvalue().encode(), ",", width, 0).columns if lines else []
+    return Body(columns, np.array(lines), misfits)

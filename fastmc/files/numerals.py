@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastmc.errors import InputError
-from fastmc.files.layout import Grid
+from fastmc.files.grid import Grid
 from fastmc.files.read_options import ReadOptions
 
 SAMPLE = 1000
@@ -33,8 +33,11 @@ def looks_numeric(fields: pa.Array) -> pa.Array:
     return pc.or_(is_number(bare, "."), is_number(bare, ","))
 
 
-def find_decimal_mark(columns: list[pa.Array]) -> str | None:
-    """The mark that most values show beyond doubt, if any does."""
+def find_decimal_mark(columns: list[pa.Array], *, point_is_decimal: bool) -> str | None:
+    """The mark that most values show beyond doubt, if any does.
+
+    Where a point is to be expected it is not outvoted, since "1,3" may list two ticked boxes.
+    """
     for size in (SAMPLE, None):
         votes: Counter[str] = Counter()
         for column in columns:
@@ -45,6 +48,8 @@ def find_decimal_mark(columns: list[pa.Array]) -> str | None:
                     votes[mark] += pc.sum(
                         pc.and_not(is_number(marked, mark), is_number(marked, other))
                     ).as_py()
+        if point_is_decimal and votes["."]:
+            return "."
         if votes.total():
             return votes.most_common(1)[0][0]
     return None

@@ -4,9 +4,20 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
-MISSING_WORDS = frozenset(
-    {"na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "null", "#null!", "\\n", "missing", ".", "?"}
-)
+# What spreadsheets write to a CSV file for a formula that failed.
+ERRORS_BY_PROGRAM = {
+    "Excel": "#div/0! #n/a #name? #null! #num! #ref! #value! #spill! #calc! #field! #blocked! #connect! "
+    "#busy! #unknown! #python! #getting_data",
+    "Excel in German": "#nv #wert! #bezug! #zahl!",
+    "Excel in French": "#valeur! #nom? #nombre! #nul!",
+    "Excel in Spanish": "#¡div/0! #¡valor! #¡ref! #¿nombre? #¡num! #¡nulo! #n/d",
+    "Excel in Italian and Portuguese": "#valore! #valor! #rif! #nome?",
+    "Excel in Dutch": "#deel/0! #waarde! #verw! #naam? #getal! #n/b",
+    "Google Sheets": "#error!",
+    "LibreOffice": " ".join(f"err:{number}" for number in range(501, 541)),
+}
+ERROR_WORDS = frozenset(word for words in ERRORS_BY_PROGRAM.values() for word in words.split())
+MISSING_WORDS = ERROR_WORDS | {"na", "n/a", "n.a.", "#na", "<na>", "nan", "null", "\\n", "missing", ".", "?"}
 DASHES = frozenset({"-", "--", "---", "\N{EN DASH}", "\N{EM DASH}"})
 
 
@@ -14,15 +25,17 @@ DASHES = frozenset({"-", "--", "---", "\N{EN DASH}", "\N{EM DASH}"})
 class ReadOptions:
     """The keywords of `read_table`."""
 
-    missing: tuple[str, ...]
-    keep: tuple[str, ...]
-    text: tuple[str, ...]
-    merge_case: bool
-    header: int | None
-    sheet: str | int | None
-    separator: str | None
-    decimal: str | None
-    encoding: str | None
+    missing: tuple[str, ...] = ()
+    keep: tuple[str, ...] = ()
+    text: tuple[str, ...] = ()
+    merge_case: bool = False
+    header: int | None = None
+    sheet: str | int | None = None
+    separator: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    first_case: int | None = None
+    last_case: int | None = None
 
     @cached_property
     def missing_numbers(self) -> list[float]:

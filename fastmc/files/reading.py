@@ -2,17 +2,23 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import ParseError
+from xml.parsers.expat import ExpatError
+from zipfile import BadZipFile
 
 import pandas as pd
 import pyarrow as pa
 from pyreadstat import PyreadstatError, ReadstatError
 from python_calamine import CalamineError
 
-from fastmc.errors import InputError, unknown
+from fastmc.errors import InputError, unknown, whole_number
 from fastmc.files.column_types import check_text_columns, typed_columns
 from fastmc.files.delimited import read_delimited
+from fastmc.files.file_table import FileTable, Problems
+from fastmc.files.labelled import read_labelled
+from fastmc.files.parquet import read_parquet
 from fastmc.files.read_options import ReadOptions
-from fastmc.files.typed_files import read_labelled, read_parquet
 from fastmc.files.workbook import read_workbook
 
 GRID_READERS = {
@@ -23,6 +29,17 @@ FRAME_READERS = {".parquet": read_parquet, **dict.fromkeys([".dta", ".sav", ".zs
 MOST_MEGABYTES = 2000
 # Workbooks are compressed, and each of their fields passes through Python.
 MOST_WORKBOOK_MEGABYTES = 300
+MOST_LINES = 10**12
+DAMAGE = (
+    BadZipFile,
+    CalamineError,
+    ExpatError,
+    ParseError,
+    PyreadstatError,
+    ReadstatError,
+    pa.ArrowInvalid,
+    UnicodeError,
+)
 
 
 def read_table(
@@ -37,6 +54,9 @@ def read_table(
     header: int | None = None,
     keep: str | Iterable[str] = (),
     merge_case: bool = False,
+    first_case: int | None = None,
+    last_case: int | None = None,
+    columns: str | Iterable[str] | None = None,
 ) -> pd.DataFrame:
     """Read a CSV, TSV, Excel, Parquet, Stata or SPSS file, by its suffix.
 
@@ -47,19 +67,42 @@ def read_table(
     header: the line or row of the column names, from 1.
     keep: words such as NA that are values in this file.
     merge_case: read labels that differ only in letter case as their commonest spelling.
+    first_case, last_case: the lines or rows where the data start and end, from 1.
+    columns: the only ones to return. What is wrong with others is then no error.
     """
-    if decimal not in (None, ".", ","):
-        raise InputError(f"--decimal takes '.' or ',', not {decimal!r}")
-    options = ReadOptions(
-        _words(missing), _words(keep), _words(text), merge_case, header, sheet, separator, decimal, encoding
+    table = read_file(
+        path,
+        missing=missing,
+        text=text,
+        sheet=sheet,
+        separator=separator,
+        decimal=decimal,
+        encoding=encoding,
+        header=header,
+        keep=keep,
+        merge_case=merge_case,
+        first_case=first_case,
+        last_case=last_case,
     )
+    return table.select(None if columns is None else _words(columns))
+
+
+def read_file(path: str | Path, **keywords: Any) -> FileTable:
+    """Like `read_table`, for a caller who will say later which columns must be readable."""
+    keywords |= {name: _words(keywords.get(name, ())) for name in ("missing", "keep", "text")}
+    options = ReadOptions(**keywords)
+    if options.decimal not in (None, ".", ","):
+        raise InputError(f"--decimal takes '.' or ',', not {options.decimal!r}")
+    for option, line in (("--first-case", options.first_case), ("--last-case", options.last_case)):
+        if line is not None:
+            whole_number(option, line, 1, MOST_LINES)
     try:
-        return _read(Path(path).expanduser(), options)
+        return FileTable(path, *_read(Path(path).expanduser(), options))
     except OSError as error:
         raise InputError(f"{path}: {error.strerror or error}") from error
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    except (CalamineError, PyreadstatError, ReadstatError, pa.ArrowInvalid, UnicodeError) as error:
+    except DAMAGE as error:
         reason = str(error).partition("\n")[0]
         raise InputError(f"{path}: not a readable {Path(path).suffix} file ({reason})") from error
 
@@ -69,7 +112,7 @@ def _words(given: str | float | Iterable[str | float]) -> tuple[str, ...]:
     return tuple(str(word).strip() for word in several)
 
 
-def _read(path: Path, options: ReadOptions) -> pd.DataFrame:
+def _read(path: Path, options: ReadOptions) -> tuple[pd.DataFrame, Problems]:
     megabytes, suffix = path.stat().st_size / 1e6, path.suffix.lower()
     if suffix not in GRID_READERS | FRAME_READERS:
         raise unknown("file type", path.suffix, GRID_READERS | FRAME_READERS)
@@ -79,10 +122,12 @@ def _read(path: Path, options: ReadOptions) -> pd.DataFrame:
     if options.sheet is not None and not is_workbook:
         raise InputError("--sheet is for workbooks only")
     if suffix in FRAME_READERS:
+        if options.first_case or options.last_case:
+            raise InputError("--first-case and --last-case are for text files and workbooks only")
         return FRAME_READERS[suffix](path, options)
     grid = GRID_READERS[suffix](path, options)
     check_text_columns(list(grid.columns), options)
     frame = pd.DataFrame(typed_columns(grid, options), copy=False)
     # Arrow would hold on to the memory of the text, which is several times that of the table.
     pa.default_memory_pool().release_unused()
-    return frame
+    return frame, grid.problems

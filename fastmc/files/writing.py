@@ -1,6 +1,8 @@
 """DataFrames to CSV, TSV and Parquet files that R, pandas and spreadsheets all read rightly."""
 
+import csv
 import os
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,7 +20,7 @@ SUFFIXES = (*SEPARATORS, ".parquet")
 # R reads an empty field of a text column as "", so missing values are spelled out.
 MISSING = "NA"
 ROWS_AT_A_TIME = 20_000
-FORMULA_START = r"^\s*[-+=@]"
+FORMULA_START = r"\s*[-+=@]"
 # Bare signs, and signed numbers with plain words after them: "-", "+/-", "-1.5e3", "-5 to 10".
 HARMLESS = r"(?i)^\s*([-+=@/ ]+|[-+]inf|[-+][\d.,]+(e[-+]?\d+)?%?( [\pL\d ]+)?)$"
 
@@ -34,6 +36,18 @@ def check_writable(path: str | Path) -> None:
         raise InputError(f"cannot write {path}: the folder {path.parent} does not exist")
     if not os.access(path.parent, os.W_OK):
         raise InputError(f"cannot write {path}: the folder {path.parent} is read-only")
+
+
+def written_names(path: Path) -> list[str]:
+    """The column names of a file if `write_table` could have written it, and otherwise none."""
+    try:
+        if separator := SEPARATORS.get(path.suffix.lower()):
+            with path.open(encoding="utf-8", newline="") as file:
+                names = next(csv.reader(file, delimiter=separator), [])
+            return [re.sub(f"^'(?={FORMULA_START})", "", name) for name in names]
+        return pq.read_schema(path).names
+    except (OSError, UnicodeError, csv.Error, pa.ArrowInvalid):
+        return []
 
 
 def write_csv(frame: pd.DataFrame, path: str | Path) -> None:
@@ -108,7 +122,7 @@ def _fields(column: pd.Series, separator: str) -> pa.Array:
         return _to_arrow(column).cast(pa.string())
     if pd.api.types.is_float_dtype(column):
         return _float_fields(_to_arrow(column))
-    return _text_fields(_to_arrow(column.astype("str")).cast(pa.string()), separator)
+    return _text_fields(_to_arrow(column.astype("string")).cast(pa.string()), separator)
 
 
 def _to_arrow(column: pd.Series) -> pa.Array:
@@ -124,7 +138,7 @@ def _float_fields(values: pa.Array) -> pa.Array:
 
 
 def _text_fields(fields: pa.Array, separator: str) -> pa.Array:
-    formula = pc.match_substring_regex(fields, FORMULA_START)
+    formula = pc.match_substring_regex(fields, f"^{FORMULA_START}")
     if pc.any(formula).as_py():
         fields = _wrap(pc.and_not(formula, pc.match_substring_regex(fields, HARMLESS)), "'", fields, "")
     # Spreadsheets in many countries split at semicolons, which could start a formula mid-field.

@@ -1,9 +1,7 @@
-import zipfile
 from datetime import date
 from decimal import Decimal
 
 import numpy as np
-import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -12,22 +10,7 @@ import pytest
 
 from fastmc.errors import InputError
 from fastmc.files.reading import read_table
-
-
-def values(frame):
-    return frame.astype(object).where(frame.notna(), None).to_dict("list")
-
-
-def workbook(path, merged=(), **sheets):
-    book = openpyxl.Workbook()
-    for name, rows in sheets.items():
-        sheet = book.create_sheet(name)
-        for row in rows:
-            sheet.append(row)
-        for block in merged:
-            sheet.merge_cells(block)
-    book.save(path)
-    return path
+from tests.files.samples import opendocument, values, workbook
 
 
 def test_a_sheet_as_people_lay_it_out(tmp_path):
@@ -68,11 +51,7 @@ def test_choosing_a_sheet(tmp_path):
 def test_an_opendocument_sheet(tmp_path):
     cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
     rows = "".join(f"<table:table-row>{cell.format(text)}</table:table-row>" for text in ("x", "1"))
-    with zipfile.ZipFile(tmp_path / "a.ods", "w") as book:
-        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
-        book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
-        book.writestr("content.xml", f'<table:table table:name="S">{rows}</table:table>')
-    assert values(read_table(tmp_path / "a.ods")) == {"x": [1]}
+    assert values(read_table(opendocument(tmp_path / "a.ods", rows))) == {"x": [1]}
 
 
 def test_parquet_keeps_its_types_and_takes_missing_codes(tmp_path):

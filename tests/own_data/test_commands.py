@@ -8,6 +8,7 @@ import pytest
 
 import fastmc
 from fastmc.cli import main
+from fastmc.files.writing import write_table
 
 
 @pytest.fixture
@@ -59,6 +60,73 @@ def test_fit_prints_the_table(command):
     expected = fastmc.fit(formula, data, method="mice", seed=1, delta={"y": 0.5})
     assert command("fit", "in.csv", formula, *options) == (0, f"{expected}\n")
     assert command("fit", "in.csv", "y > 0 ~ I(y > 0.001)", "--family", "logit")[0] == 1
+
+
+@pytest.fixture
+def tickets(command):
+    """in.csv with a column that cannot be read: mostly numbers, and some words."""
+    data = fastmc.read_table("in.csv", missing=-99).rename(columns={"body mass": "x"}).drop(columns="id")
+    data.to_csv("clean.csv", index=False)
+    tickets = [f"AB {k}" if k % 4 == 0 else str(k) for k in range(1001, 1061)]
+    data.assign(ticket=tickets).to_csv("in.csv", index=False)
+    return tickets
+
+
+@pytest.mark.parametrize(
+    "options", [[], ["--method", "mice", "--seed", "1", "--auxiliary", "x"]], ids=["listwise", "mice"]
+)
+def test_an_unused_column_does_not_change_a_fit(command, tickets, options):
+    code, printed = command("fit", "in.csv", "y ~ x", *options)
+    assert (code, printed) == (0, command("fit", "clean.csv", "y ~ x", *options)[1])
+
+
+def test_a_column_that_the_formula_takes_away_is_not_needed(command, tickets):
+    code, printed = command("fit", "in.csv", "y ~ . - ticket")
+    assert (code, printed.splitlines()[1:]) == (0, command("fit", "clean.csv", "y ~ x")[1].splitlines()[1:])
+
+
+def test_an_unreadable_column_that_might_have_helped_is_named(command, tickets):
+    code, printed = command("fit", "in.csv", "y ~ x", "--method", "mice", "--seed", "1")
+    assert code == 0
+    assert "left out of the method's choice of columns: column 'ticket' has 'AB 1004'" in printed
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["y ~ log(ticket)"],
+        ["y ~ ."],
+        ["y ~ x", "--method", "mice", "--auxiliary", "ticket"],
+        ["y ~ x", "--method", "mice", "--auxiliary", "."],
+        ["y ~ x", "--method", "mice", "--imputer", "ticket=pmm"],
+        ["y ~ x", "--method", "heckman-ml", "--selection", "x + ticket"],
+    ],
+)
+def test_an_unreadable_column_that_is_asked_for_is_refused(command, tickets, arguments):
+    code, printed = command("fit", "in.csv", *arguments)
+    assert (code, "'ticket' has 'AB 1004' on line 5" in printed) == (1, True)
+
+
+def test_a_carried_column_need_not_be_readable(command, tickets):
+    arguments = ["impute", "in.csv", "--out", "out.csv", "--m", "2"]
+    code, printed = command(*arguments)
+    assert (code, "--carry COLUMN" in printed) == (1, True)
+    assert command(*arguments, "--carry", "ticket")[0] == 0
+    assert pd.read_csv("out.csv").ticket.tolist() == tickets * 3
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.tsv", "out.parquet"])
+def test_impute_replaces_only_its_own_output_unasked(command, tmp_path, name):
+    out, arguments = tmp_path / name, ["impute", "in.csv", "--out", name, "--missing", "-99"]
+    another_study = pd.DataFrame({".imp": [0], ".id": [1], "weight": [70]})
+    for write in (lambda: out.write_bytes(b"\xff a year's work"), lambda: write_table([another_study], out)):
+        write()
+        before = out.read_bytes()
+        code, printed = command(*arguments)
+        assert (code, "--overwrite" in printed, out.read_bytes()) == (1, True, before)
+    assert command(*arguments, "--m", "2", "--overwrite")[0] == 0
+    assert command(*arguments, "--m", "3")[0] == 0
+    assert len(fastmc.read_table(out)) == 4 * 60
 
 
 def test_help_loads_nothing_heavy():

@@ -1,0 +1,134 @@
+"""Notes and totals below a table, which would otherwise count as cases."""
+
+import re
+import warnings
+
+import numpy as np
+
+from fastmc.files.grid import NUMBER, Grid
+from fastmc.files.read_options import ReadOptions
+
+MOST_FOOTER_ROWS = 50
+SAMPLE = 1000
+SUMMARY = re.compile(r"((grand |sub)?totals?|sum|mean|average|overall):?", re.IGNORECASE)
+# These are also labels of cases, so they count only below a row that SUMMARY matches.
+STATISTIC = re.compile(
+    r"(n|count|median|min(imum)?|max(imum)?|s\.?[de]\.?|std?\.? ?dev\w*)[.:]?", re.IGNORECASE
+)
+NOTE_START = re.compile(r"(notes?|sources?|legend|key|abbreviations)\s*(:|$)|[*#†]+\s*\w", re.IGNORECASE)
+
+
+def drop_footer(grid: Grid, options: ReadOptions) -> None:
+    """Leave out notes that an empty row sets apart, and ask about other rows that seem to be no cases."""
+    start = _block_apart(grid, options)
+    if start is not None and _holds_only_notes(grid, start, options):
+        warnings.warn(
+            f"skipped the notes below the table, from {grid.unit} {grid.lines[start]}", stacklevel=2
+        )
+        grid.keep_rows(np.arange(len(grid.lines)) < start)
+        start = None
+    last_line = grid.lines[-1]
+    start = _first_closing_row(grid, start or len(grid.lines), options)
+    if start < len(grid.lines):
+        place = grid.place(next(iter(grid.filled(start))), start)
+        grid.problems.of_rows.append(
+            f"{place}, which looks like a total or a note; give --last-case {grid.lines[start - 1]} if the "
+            f"cases end above it, or --last-case {last_line} if it is a case"
+        )
+        grid.keep_rows(np.arange(len(grid.lines)) < start)
+
+
+def _last_rows(end: int) -> range:
+    """From the bottom up, and never the first row."""
+    return range(end - 1, max(end - MOST_FOOTER_ROWS, 0), -1)
+
+
+def _empty_lines_above(grid: Grid, row: int) -> int:
+    line_breaks = sum(value.count("\n") for value in grid.filled(row - 1).values())
+    return grid.lines[row] - grid.lines[row - 1] - 1 - (line_breaks if grid.unit == "line" else 0)
+
+
+def _above(grid: Grid, name: str, row: int, options: ReadOptions) -> list[str]:
+    values = grid.columns[name][:row][:SAMPLE].to_pylist()
+    return [value for value in values if value.lower() not in options.missing_words]
+
+
+def _opening(grid: Grid, row: int, options: ReadOptions) -> tuple[str, str] | None:
+    """The column and text of a row's first field, unless it is a number or may be an ordinary value."""
+    for name, value in grid.filled(row).items():
+        is_word = not NUMBER.fullmatch(value) and value.lower() not in options.missing_words
+        is_new = is_word and value not in _above(grid, name, row, options)
+        return (name, value) if is_new and name not in options.text else None
+    return None
+
+
+def _opens_like_a_note(grid: Grid, row: int, options: ReadOptions) -> bool:
+    """Whether the row starts with text of another kind than that above it."""
+    if (opening := _opening(grid, row, options)) is None:
+        return False
+    name, value = opening
+    above = _above(grid, name, row, options)
+    if above and all(map(NUMBER.fullmatch, above)):
+        return True
+    if (NOTE_START.match(value) or ": " in value) and not any(": " in other for other in above):
+        return True
+    return len(value.split()) > 1 + max((len(other.split()) for other in above), default=1)
+
+
+def _block_apart(grid: Grid, options: ReadOptions) -> int | None:
+    """Where the half-empty rows start that end the table, follow an empty row and hold some remark."""
+    if len(grid.columns) == 1:
+        return None
+    # Some programs leave an empty line after every row.
+    usual = _empty_lines_above(grid, 1) if len(grid.lines) > 2 else 0
+    start, has_remark = None, False
+    for row in _last_rows(len(grid.lines)):
+        filled = grid.filled(row)
+        is_note = _opens_like_a_note(grid, row, options)
+        has_numbers = any(map(NUMBER.fullmatch, filled.values()))
+        if len(filled) > max(2, len(grid.columns) // 2) or (
+            len(filled) == len(grid.columns) and has_numbers and not is_note
+        ):
+            break
+        is_phrase = len(filled) == 1 and any(" " in value for value in filled.values())
+        has_remark = has_remark or is_note or (is_phrase and _opening(grid, row, options) is not None)
+        if has_remark and _empty_lines_above(grid, row) > usual:
+            start = row
+    return start
+
+
+def _holds_only_notes(grid: Grid, start: int, options: ReadOptions) -> bool:
+    """Whether the rows from `start` open with a note, and none of them could be a case with a value."""
+    if not _opens_like_a_note(grid, start, options):
+        return False
+    for row in range(start, len(grid.lines)):
+        values = list(grid.filled(row).values())
+        if any(map(NUMBER.fullmatch, values)) or (len(values) > 1 and not NOTE_START.match(values[0])):
+            return False
+    return True
+
+
+def _first_closing_row(grid: Grid, end: int, options: ReadOptions) -> int:
+    """Where the totals and notes start that directly precede `end`; `end` itself if there are none."""
+    start, first_column = end, next(iter(grid.columns))
+    for row in _last_rows(end):
+        if (opening := _opening(grid, row, options)) is None:
+            break
+        name, value = opening
+        is_alone = len(grid.filled(row)) == 1 < len(grid.columns)
+        replaces_a_number = name == first_column and _is_under_row_numbers(grid, row, options)
+        if (
+            SUMMARY.fullmatch(value)
+            or replaces_a_number
+            or (is_alone and _opens_like_a_note(grid, row, options))
+        ):
+            start = row
+        elif not (is_alone or STATISTIC.fullmatch(value)):
+            break
+    return start
+
+
+def _is_under_row_numbers(grid: Grid, row: int, options: ReadOptions) -> bool:
+    """Whether the first column numbers the cases above this row, so that a word there labels no case."""
+    above = _above(grid, next(iter(grid.columns)), row, options)
+    return len(grid.columns) > 1 and len(set(above)) == len(above) > 2 and all(map(str.isdecimal, above))
