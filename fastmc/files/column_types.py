@@ -47,9 +47,13 @@ def typed_columns(grid: Grid, options: ReadOptions) -> dict[str, pd.Series]:
     as_text = {*options.text, grid.row_names, *grid.problems.of_columns}
     for name, fields in grid.columns.items():
         grid.columns[name] = without_missing_words(fields, options)
-    mark = options.decimal or find_decimal_mark(
-        [fields for name, fields in grid.columns.items() if name not in as_text],
-        point_is_decimal=grid.point_is_decimal,
+    mark = (
+        options.decimal
+        or grid.decimal
+        or find_decimal_mark(
+            [fields for name, fields in grid.columns.items() if name not in as_text],
+            point_is_decimal=grid.point_is_decimal,
+        )
     )
     columns = {}
     for name in list(grid.columns):

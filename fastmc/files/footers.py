@@ -1,9 +1,12 @@
 """Notes and totals below a table, which would otherwise count as cases."""
 
+import math
 import re
 import warnings
 
 import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
 
 from fastmc.files.grid import NUMBER, Grid
 from fastmc.files.read_options import ReadOptions
@@ -112,6 +115,9 @@ def _first_closing_row(grid: Grid, end: int, options: ReadOptions) -> int:
     """Where the totals and notes start that directly precede `end`; `end` itself if there are none."""
     start, first_column = end, next(iter(grid.columns))
     for row in _last_rows(end):
+        if _adds_up_a_column(grid, row, options):
+            start = row
+            continue
         if (opening := _opening(grid, row, options)) is None:
             break
         name, value = opening
@@ -126,6 +132,20 @@ def _first_closing_row(grid: Grid, end: int, options: ReadOptions) -> int:
         elif not (is_alone or STATISTIC.fullmatch(value)):
             break
     return start
+
+
+def _adds_up_a_column(grid: Grid, row: int, options: ReadOptions) -> bool:
+    """Whether the row holds the sum of a column, and lacks the first field, which every case has."""
+    first = next(iter(grid.columns.values()))
+    if first[row].as_py() or pc.any(pc.equal(first[:row], "")).as_py():
+        return False
+    for name, value in grid.filled(row).items():
+        if NUMBER.fullmatch(value) and name not in options.text:
+            fields = pc.replace_substring(grid.columns[name][: row + 1], ",", ".").to_pandas()
+            *above, last = pd.to_numeric(fields, errors="coerce").fillna(0)
+            if np.count_nonzero(above) > 2 and last and math.isclose(sum(above), last, rel_tol=1e-6):
+                return True
+    return False
 
 
 def _is_under_row_numbers(grid: Grid, row: int, options: ReadOptions) -> bool:

@@ -24,6 +24,7 @@ class Grid:
     unit: str
     point_is_decimal: bool
     row_names: str | None = None
+    decimal: str | None = None  # the mark, if the kind of file settles it
     problems: Problems = field(default_factory=Problems)
 
     def locate(self, name: str, chosen: pa.Array) -> tuple[str, str]:

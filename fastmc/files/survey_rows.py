@@ -19,7 +19,9 @@ def drop_survey_rows(grid: Grid, options: ReadOptions) -> None:
     """Leave out the rows that surely describe the columns, and ask about those that seem to."""
     rows = range(min(MOST_EXTRA_ROWS, len(grid.lines) - 1))
     first = max((row + 1 for row in rows if any(map(IMPORT_ID.match, grid.filled(row).values()))), default=0)
-    if not first and rows and _repeats_a_name(_lone_words(grid, 0, options), grid):
+    if first:
+        grid.decimal = "."  # Qualtrics writes "1,3" for two ticked boxes
+    elif rows and _repeats_a_name(_lone_words(grid, 0, options), grid):
         first = 1
     if first:
         warnings.warn(

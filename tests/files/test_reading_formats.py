@@ -65,7 +65,8 @@ def test_parquet_keeps_its_types_and_takes_missing_codes(tmp_path):
     }
     pq.write_table(pa.table(table), tmp_path / "a.parquet")
     frame = read_table(tmp_path / "a.parquet", missing=[-99, -9.9])
-    assert list(map(str, frame.dtypes)) == ["Int64", "float32", "Int64", "str", "category", "float64"]
+    text = str(pd.Series(["a"]).dtype)  # it depends on the version of pandas
+    assert list(map(str, frame.dtypes)) == ["Int64", "float32", "Int64", text, "category", "float64"]
     assert values(frame) == {
         "id": [2**62 + 1, None, 5],
         "x": [None, 1.5, None],

@@ -30,6 +30,20 @@ def test_a_survey_exports_headings_are_no_cases(read, extra):
         assert read([NAMES, *extra, *CASES]) == CLEAN
 
 
+@pytest.mark.filterwarnings("ignore:skipped")
+def test_a_survey_exports_ticked_boxes_are_no_fractions(read):
+    rows = [
+        ["id", "Q1"],
+        ["ID", "Tick all"],
+        ['{"ImportId":"id"}', '{"ImportId":"QID1"}'],
+        [1, "1,3"],
+        [2, "2"],
+    ]
+    with pytest.raises(InputError, match=r"'1,3' .*--text Q1"):
+        read(rows)
+    assert read(rows, text="Q1")["Q1"] == ["1,3", "2"]
+
+
 def test_questions_and_their_parts_make_one_row_of_names(read):
     head = [["Respondent ID", "Sleep", "Rate", None], [None, "Response", "Food", "Room"]]
     assert read([*head, [11, "ok", 1, 2], [12, "bad", 3, 4]]) == {
@@ -77,6 +91,7 @@ def test_notes_set_apart_below_the_table_are_no_cases(read, notes):
     [
         [["Mean", None, 25.5], ["SD", None, 3.6], ["N", None, 12]],
         [["Total", None, 306], [], ["Ages are in whole years", None, None]],
+        [[None, None, 306]],
         [["Note: by phone", None, None], ["mostly", None, None]],
         [[], ["Legend", None, None], [1, "agrees", None]],
     ],
