@@ -9,6 +9,7 @@ import pytest
 from numba.extending import is_jitted
 
 import fastmc_kernels as kernels
+from fastmc.core.progress import COMPILING
 from tests.studies import command
 
 
@@ -43,7 +44,8 @@ for registry, socket in ((kernels.IMPUTERS, VISIT), (kernels.FAMILIES, FIT)):
 )
 def test_only_what_is_used_is_compiled(work, expected):
     done = python(IN_USE.format(work))
-    assert (done.stdout, done.stderr) == (expected, "")
+    # With a cold cache, fastmc says that it compiles.
+    assert (done.stdout, done.stderr.replace(f"{COMPILING}\n", "")) == (expected, "")
 
 
 def test_kernels_and_records_travel_by_name():
