@@ -1,56 +1,72 @@
 """Which of a file's columns a fit needs, so that the others block nothing."""
 
-from typing import Any
+from collections.abc import Collection
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from fastmc.files.file_table import FileTable
 from fastmc.formulas.formula import split_formula
-from fastmc.formulas.syntax import names_in, parse
+from fastmc.formulas.syntax import Node, names_in, parse
 from fastmc.methods.method import EVERY_COLUMN, AuxiliaryMethod, Method
 from fastmc.methods.registry import find_method
 
 
-def columns_for_fit(
-    table: FileTable, formula: str, method: str, options: dict[str, Any]
-) -> tuple[pd.DataFrame, list[str]]:
-    """The table without the unreadable columns, and a note on each that the method might have taken.
+class FitInput(NamedTuple):
+    formula: str
+    data: pd.DataFrame
+    notes: list[str]
 
-    An unreadable column that the formula or an option asks for is refused.
+
+def without_unreadable(table: FileTable, formula: str, method: str, options: dict[str, Any]) -> FitInput:
+    """Leave out the unreadable columns, with a note on each that the method might have taken.
+
+    One that the formula or an option asks for is refused.
     """
     unreadable = table.problems.of_columns
     if not unreadable:
-        return table.select(), []
+        return FitInput(formula, table.select(), [])
     kind, implied = find_method(method)
     chosen = kind.read(implied | {name: options[name] for name in kind.option_names() if name in options})
     outcome, predictors = split_formula(formula)
-    added, removed = _added_and_removed(predictors)
-    needed = {*names_in(parse(outcome)), *added, *_named_by(chosen, table)}
+    predictors, removed = _without_removals(predictors, unreadable)
+    in_formula = [*names_in(parse(outcome)), *names_in(parse(predictors))]
     auxiliary = (chosen.auxiliary or ()) if isinstance(chosen, AuxiliaryMethod) else ()
-    if EVERY_COLUMN in added or EVERY_COLUMN in auxiliary:
+    needed = {*in_formula, *auxiliary, *_named_by(chosen, table)}
+    if EVERY_COLUMN in (*in_formula, *auxiliary):
         needed |= unreadable.keys() - removed
     table.check(needed)
 
-    left_out = [name for name in unreadable if name not in removed]
-    notes = [f"left out of the method's choice of columns: {unreadable[name]}" for name in left_out]
-    return table.frame.drop(columns=left_out), list(dict.fromkeys(notes)) if _chooses(chosen) else []
+    might_help = _chooses(chosen) or EVERY_COLUMN in auxiliary
+    reasons = dict.fromkeys(unreadable.values()) if might_help else {}
+    return FitInput(
+        f"{outcome} ~ {predictors}" if removed else formula,
+        table.frame.drop(columns=list(unreadable)),
+        [f"left out of the method's choice of columns: {reason}" for reason in reasons],
+    )
 
 
-def _added_and_removed(side: str) -> tuple[set[str], set[str]]:
-    """The names in the terms of a formula's side, and those that it takes away, as in `. - id`."""
-    tree = parse(side)
-    added: set[str] = set()
-    removed: set[str] = set()
+def _without_removals(side: str, absent: Collection[str]) -> tuple[str, set[str]]:
+    """The side without its terms that take an absent column away, as in `. - id`; and those columns."""
+
+    def spelled(term: Node) -> str:
+        if term.kind == "negative":
+            return f"-{spelled(term.parts[0])}"
+        return f"({term.source})" if term.parts else term.source
+
+    tree, kept, removed = parse(side), [], set()
     for term in tree.parts if tree.kind == "sum" else [tree]:
-        is_removed = term.kind == "negative" and term.parts[0].kind == "name"
-        (removed if is_removed else added).update(names_in(term))
-    return added, removed
+        if term.kind == "negative" and term.parts[0].kind == "name" and term.parts[0].value in absent:
+            removed.add(term.parts[0].value)
+        else:
+            kept.append(spelled(term))
+    return (" + ".join(kept) or "1") if removed else side, removed
 
 
 def _named_by(method: Method, table: FileTable) -> list[str]:
     """The columns in a method's options, each an exact name or an expression."""
     mentions = method.mentions()
-    names = list(method.auxiliary or ()) if isinstance(method, AuxiliaryMethod) else []
+    names = []
     for text in (*mentions.terms, *mentions.equations):
         names += [text] if text in table.frame.columns else names_in(parse(text))
     return names

@@ -163,14 +163,14 @@ def fit(
     **reading: Any,
 ) -> None:
     """Fit a regression to a file with missing values. The exit code is 1 if the fit fails."""
-    from fastmc.cli.needed_columns import columns_for_fit
+    from fastmc.cli.needed_columns import without_unreadable
     from fastmc.files.reading import read_file
 
     options = _given(selection=selection, missingness=missingness, auxiliary=auxiliary, workers=workers)
     options |= _given(m=m, seed=seed, iterations=iterations)
     options |= _given(methods=_pairs("--imputer", imputer), delta=_pairs("--delta", delta))
     options |= dict(map(_method_option, option or ()))
-    data, notes = columns_for_fit(read_file(file, **_given(**reading)), formula, method, options)
+    formula, data, notes = without_unreadable(read_file(file, **_given(**reading)), formula, method, options)
     estimates = fastmc.fit(formula, data, family, method, **options)
     estimates.notes += notes
     print(estimates)

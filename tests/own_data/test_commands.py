@@ -8,6 +8,7 @@ import pytest
 
 import fastmc
 from fastmc.cli import main
+from fastmc.core.progress import COMPILING
 from fastmc.files.writing import write_table
 
 
@@ -24,7 +25,7 @@ def command(tmp_path, monkeypatch, capsys):
         monkeypatch.setattr(sys, "argv", ["fastmc", *arguments])
         with pytest.raises(SystemExit) as stop:
             main()
-        return stop.value.code or 0, "".join(capsys.readouterr())
+        return stop.value.code or 0, "".join(capsys.readouterr()).replace(f"{COMPILING}\n", "")
 
     return run
 
@@ -80,9 +81,11 @@ def test_an_unused_column_does_not_change_a_fit(command, tickets, options):
     assert (code, printed) == (0, command("fit", "clean.csv", "y ~ x", *options)[1])
 
 
-def test_a_column_that_the_formula_takes_away_is_not_needed(command, tickets):
-    code, printed = command("fit", "in.csv", "y ~ . - ticket")
-    assert (code, printed.splitlines()[1:]) == (0, command("fit", "clean.csv", "y ~ x")[1].splitlines()[1:])
+@pytest.mark.parametrize("terms", [".", ". - 1", "0 + `x`", "x + I(x^2) + x:I(x > 0) - (x + 1)"])
+def test_a_column_that_the_formula_takes_away_is_not_needed(command, tickets, terms):
+    code, printed = command("fit", "in.csv", f"y ~ {terms} - ticket")
+    expected = command("fit", "clean.csv", f"y ~ {terms}")[1]
+    assert (code, printed.splitlines()[1:]) == (0, expected.splitlines()[1:])
 
 
 def test_an_unreadable_column_that_might_have_helped_is_named(command, tickets):
