@@ -71,11 +71,14 @@ def typed_columns(grid: Grid, options: ReadOptions) -> dict[str, pd.Series]:
 def without_codes(values: pa.Array, options: ReadOptions) -> pa.Array:
     """Blank the user's codes among numbers and dates."""
     if pa.types.is_integer(values.type) or pa.types.is_floating(values.type):
-        kind = values.type if pa.types.is_floating(values.type) else pa.float64()
+        precision = values.type.to_pandas_dtype() if pa.types.is_floating(values.type) else float
+        if pa.types.is_float16(values.type):  # Arrow can do little with these
+            values = values.cast(pa.float32())
         # A column that is or once was in single precision holds -99.9 as -99.90000153.
-        fractions = [float(np.float32(code)) for code in options.missing_numbers if code % 1]
+        fractions = [np.float32(code) for code in options.missing_numbers if code % 1]
         for code in (*options.missing_numbers, *fractions):
-            values = pc.if_else(pc.equal(values.cast(kind, safe=False), pa.scalar(code, kind)), None, values)
+            coded = pc.equal(values.cast(pa.float64(), safe=False), float(precision(code)))
+            values = pc.if_else(coded, None, values)
     elif options.missing and (pa.types.is_date(values.type) or pa.types.is_timestamp(values.type)):
         days = pc.replace_substring_regex(values.cast(pa.string()), MIDNIGHT, "")
         values = pc.if_else(pc.is_in(days, pa.array(options.missing)), None, values)

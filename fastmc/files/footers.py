@@ -13,6 +13,7 @@ from fastmc.files.read_options import ReadOptions
 
 MOST_FOOTER_ROWS = 50
 SAMPLE = 1000
+DIGIT = re.compile(r"\d")
 SUMMARY = re.compile(r"((grand |sub)?totals?|sum|mean|average|overall):?", re.IGNORECASE)
 # These are also labels of cases, so they count only below a row that SUMMARY matches.
 STATISTIC = re.compile(
@@ -56,13 +57,16 @@ def _above(grid: Grid, name: str, row: int, options: ReadOptions) -> list[str]:
     return [value for value in values if value.lower() not in options.missing_words]
 
 
+def _is_new_word(grid: Grid, name: str, row: int, options: ReadOptions) -> bool:
+    value = grid.columns[name][row].as_py()
+    is_word = not NUMBER.fullmatch(value) and value.lower() not in options.missing_words
+    return is_word and name not in options.text and value not in _above(grid, name, row, options)
+
+
 def _opening(grid: Grid, row: int, options: ReadOptions) -> tuple[str, str] | None:
     """The column and text of a row's first field, unless it is a number or may be an ordinary value."""
-    for name, value in grid.filled(row).items():
-        is_word = not NUMBER.fullmatch(value) and value.lower() not in options.missing_words
-        is_new = is_word and value not in _above(grid, name, row, options)
-        return (name, value) if is_new and name not in options.text else None
-    return None
+    first = next(iter(grid.filled(row).items()), None)
+    return first if first and _is_new_word(grid, first[0], row, options) else None
 
 
 def _opens_like_a_note(grid: Grid, row: int, options: ReadOptions) -> bool:
@@ -76,6 +80,18 @@ def _opens_like_a_note(grid: Grid, row: int, options: ReadOptions) -> bool:
     if (NOTE_START.match(value) or ": " in value) and not any(": " in other for other in above):
         return True
     return len(value.split()) > 1 + max((len(other.split()) for other in above), default=1)
+
+
+def _has_strange_word(grid: Grid, row: int, options: ReadOptions) -> bool:
+    """Whether a field is new to its column, and a phrase or unlike the labels, codes or numbers there."""
+    for name, value in grid.filled(row).items():
+        if not _is_new_word(grid, name, row, options):
+            continue
+        above = _above(grid, name, row, options)
+        lacks_digit = not DIGIT.search(value) and all(map(DIGIT.search, above))
+        if " " in value or lacks_digit or 2 * len(set(above)) <= len(above):
+            return True
+    return False
 
 
 def _block_apart(grid: Grid, options: ReadOptions) -> int | None:
@@ -93,8 +109,7 @@ def _block_apart(grid: Grid, options: ReadOptions) -> int | None:
             len(filled) == len(grid.columns) and has_numbers and not is_note
         ):
             break
-        is_phrase = len(filled) == 1 and any(" " in value for value in filled.values())
-        has_remark = has_remark or is_note or (is_phrase and _opening(grid, row, options) is not None)
+        has_remark = has_remark or is_note or _has_strange_word(grid, row, options)
         if has_remark and _empty_lines_above(grid, row) > usual:
             start = row
     return start

@@ -18,7 +18,7 @@ from fastmc.files.column_types import to_series, without_codes
 from fastmc.files.file_table import Problems
 from fastmc.files.read_options import ReadOptions
 from fastmc.files.stored_times import stored_times
-from fastmc.files.typed_files import as_text, each_column, tidy_categories, typed_column
+from fastmc.files.typed_files import TEXT_TYPES, as_text, each_column, tidy_categories, typed_column
 
 NON_ANSWER = re.compile(
     r"\b(refus\w+|missing|unknown|do(n.?t| not) know|dk|no (answer|response)|n/?a|skipped"
@@ -52,7 +52,7 @@ def read_labelled(path: Path, options: ReadOptions) -> tuple[pd.DataFrame, Probl
         if name in options.text:
             return as_text(values, own)
         values = _without_labelled_missing(values, labels, options)
-        is_text = pa.types.is_string(values.type) or pa.types.is_large_string(values.type)
+        is_text = values.type in TEXT_TYPES
         return _labelled(name, as_text(values, own) if is_text else to_series(values, own), labels, options)
 
     return each_column(stored, convert, options, Problems())

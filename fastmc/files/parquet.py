@@ -2,6 +2,7 @@
 
 import base64
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -10,9 +11,9 @@ import pyarrow.parquet as pq
 
 from fastmc.errors import InputError
 from fastmc.files.file_table import Problems
-from fastmc.files.grid import numbered_apart, repeated_name
+from fastmc.files.grid import ROW_NAMES, numbered_apart, repeated_name
 from fastmc.files.read_options import ReadOptions
-from fastmc.files.typed_files import each_column, typed_column
+from fastmc.files.typed_files import TEXT_TYPES, each_column, typed_column
 
 # Parquet compresses so well that the size of a file says little about the table in it.
 MOST_FIELDS = 500_000_000
@@ -31,6 +32,9 @@ def read_parquet(path: Path, options: ReadOptions) -> tuple[pd.DataFrame, Proble
             problems.of_columns[own] = f"{repeated_name(name, counts[name])}; rename them"
         if not name.startswith("__index_level_"):
             stored[own] = values
+        elif values.type in TEXT_TYPES and ROW_NAMES not in counts and ROW_NAMES not in stored:
+            stored = {ROW_NAMES: values, **stored}
+            options = replace(options, text=(*options.text, ROW_NAMES))
 
     def convert(name: str, values: pa.Array) -> pd.Series:
         column = typed_column(name, values, options)

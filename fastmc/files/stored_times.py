@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastmc.errors import InputError
+from fastmc.files.typed_files import TEXT_TYPES
 
 DAY = 86_400  # seconds
 
@@ -36,7 +37,7 @@ CLOCKS = [
 def stored_times(name: str, stored: pa.Array, display_format: str | None) -> pa.Array | None:
     """The dates, times of day or durations that a column stands for, or None for any other format."""
     clock = next((clock for clock in CLOCKS if re.fullmatch(clock.formats, display_format or "")), None)
-    if clock is None or pa.types.is_string(stored.type) or pa.types.is_large_string(stored.type):
+    if clock is None or stored.type in TEXT_TYPES:
         return None
     seconds = pc.multiply(stored.cast(pa.float64()), float(clock.seconds))
     least, most = ((limit - clock.origin).total_seconds() for limit in (clock.earliest, datetime.max))

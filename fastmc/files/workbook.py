@@ -81,10 +81,11 @@ def _possible_codes(rows: Rows, options: ReadOptions) -> set[Cell]:
 
 
 def _restore_codes(rows: Rows, times: set[Cell], stored: dict[Cell, float], options: ReadOptions) -> None:
-    """Turn a date back into its number if that is negative, or one of the user's codes."""
+    """Turn a date back into its number if that can be no date, or is one of the user's codes."""
     for row, column in times:
         number = stored.get((row, column), _days(rows[row][column]))
-        if number is not None and (number < 0 or number in options.missing_numbers):
+        is_no_date = number is not None and number < 0 and not isinstance(rows[row][column], timedelta)
+        if is_no_date or number in options.missing_numbers:
             rows[row][column] = number
 
 

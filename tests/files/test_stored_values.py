@@ -146,6 +146,11 @@ def test_parquets_categories_of_numbers_stay_categories(tmp_path, from_pandas):
     assert values(frame) == {"site": [30, 10, None, None], "dose": [2.5, 1, 1, 1]}
 
 
+def test_parquets_row_names_are_kept(tmp_path):
+    pd.DataFrame({"x": np.float16([1, -99.9])}, index=["a", "A"]).to_parquet(tmp_path / "a.parquet")
+    assert values(read_table(tmp_path / "a.parquet", missing=-99.9)) == {"row": ["a", "A"], "x": [1, None]}
+
+
 def with_results(path, replacements):
     """A workbook of two formulas, with the results that another program would have saved."""
     rows = [["x", "twice"], [1, 2], [2, "=A3*2"], [3, "=A4*2"]]
