@@ -75,7 +75,7 @@ def without_codes(values: pa.Array, options: ReadOptions) -> pa.Array:
         if pa.types.is_float16(values.type):  # Arrow can do little with these
             values = values.cast(pa.float32())
         # A column that is or once was in single precision holds -99.9 as -99.90000153.
-        fractions = [np.float32(code) for code in options.missing_numbers if code % 1]
+        fractions = [float(np.float32(code)) for code in options.missing_numbers if code % 1]
         for code in (*options.missing_numbers, *fractions):
             coded = pc.equal(values.cast(pa.float64(), safe=False), float(precision(code)))
             values = pc.if_else(coded, None, values)
