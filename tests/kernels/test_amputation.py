@@ -103,3 +103,15 @@ def test_selection_follows_the_probit_given_the_error(rho):
     chances = stats.norm.cdf(-(index + rho * error) / np.sqrt(1 - rho**2))
     for part in (error > 0, error < 0, index > 0):
         assert_rate(mask[part], chances[part])
+
+
+@pytest.mark.parametrize("shape", SHAPES.values())
+@pytest.mark.parametrize("scale", SCALES.values())
+def test_a_pattern_for_each_row_keeps_the_weights(shape, scale):
+    data, weights = drivers(np.random.default_rng(8), 60), np.tile([1.0, -1, 0.5], (60, 1))
+    alone, together = (
+        kernels.missing_probabilities(data, pattern, weights, 0.3, np.full(60, shape), scale)
+        for pattern in (np.arange(60), np.zeros(60, int))
+    )
+    assert_array_equal(alone, together)
+    assert alone.std() > 0.05

@@ -8,7 +8,7 @@ from fastmc_kernels.compiler.arguments import checked_kernel
 from fastmc_kernels.compiler.jit import Flags, Floats, Generator, Integers, routine
 from fastmc_kernels.compiler.lanes import WIDTH, first_of, load, splat, store, total, zero_row
 from fastmc_kernels.numerics.checks import check_design, check_finite, check_length, check_vector
-from fastmc_kernels.numerics.linalg import mean_and_sd
+from fastmc_kernels.numerics.linalg import fill, mean_and_sd
 from fastmc_kernels.numerics.special import expit
 from fastmc_kernels.sampling.truncated import random_index
 
@@ -56,6 +56,14 @@ def _shape_scores(score: Floats, n: int, shape: int, scale: int) -> None:
         score[i] = sign * (abs(centred) if shape in (MID, TAIL) else centred)
 
 
+@routine
+def _differ(first: Floats, second: Floats) -> bool:
+    differences = 0
+    for j in range(len(first)):
+        differences += first[j] != second[j]
+    return differences > 0
+
+
 @checked_kernel("data", "weights")
 def missing_probabilities(
     data: Floats, pattern: Integers, weights: Floats, prop: float, shapes: Integers, scale: int
@@ -63,7 +71,8 @@ def missing_probabilities(
     """P(missing) = expit(a + shape(weights' row)) for each row of data (n, p).
 
     Row i follows weights[pattern[i]] (patterns, p) and shapes[pattern[i]]. Each pattern has its own
-    a, solved so that the mean probability of its rows is `prop`.
+    a, solved so that its mean probability over all rows is `prop`. Solved on the pattern's own rows,
+    a would absorb their scores where they are few, and so cancel the weights.
     """
     check_design(data)
     n, p = data.shape
@@ -85,27 +94,31 @@ def missing_probabilities(
     if n == 0:
         return np.zeros(0)
     centre, unit, score, share = np.zeros(p), np.ones(p), zero_row(n), zero_row(n)
-    out, members = np.zeros(n), np.zeros(n + 1, np.uint32)
+    out, is_used = np.zeros(n), np.zeros(len(weights), np.bool_)
+    for k in pattern:
+        is_used[k] = True
     for j in range(p):
         for i in range(n):
             score[i] = data[i, j]
         centre[j], sd = mean_and_sd(score, n)
         unit[j] = sd if scale != PER_UNIT and sd > 0.0 else 1.0
+    solved = -1  # the pattern whose probabilities are in `share`
     for k in range(len(weights)):
-        size = 0
+        if not is_used[k]:
+            continue
+        if solved < 0 or shapes[k] != shapes[solved] or _differ(weights[k], weights[solved]):
+            fill(score, 0, n, 0.0)
+            for j in range(p):
+                slope = weights[k, j] / unit[j]
+                if slope != 0.0:
+                    for i in range(n):
+                        score[i] += slope * (data[i, j] - centre[j])
+            _shape_scores(score, n, shapes[k], scale)
+            check_finite(score[:n])
+            _calibrate(score, n, prop, share)
+            solved = k
         for i in range(n):
-            members[size], score[i] = i, 0.0
-            size += pattern[i] == k
-        for j in range(p):
-            slope = weights[k, j] / unit[j]
-            for i in range(size):
-                score[i] += slope * (data[members[i], j] - centre[j])
-        if size:
-            _shape_scores(score, size, shapes[k], scale)
-            check_finite(score[:size])
-            _calibrate(score, size, prop, share)
-        for i in range(size):
-            out[members[i]] = share[i]
+            out[i] = share[i] if pattern[i] == k else out[i]
     return out
 
 
