@@ -1,9 +1,11 @@
 import numpy as np
+import pandas as pd
 import pytest
 from statsmodels.formula.api import ols
 from statsmodels.stats.anova import anova_lm
 
 from fastmc import InputError
+from fastmc.results.measures.anova import anova
 from fastmc.results.results import Results
 from tests.results.synthetic import make_run, small_results, small_run
 
@@ -90,3 +92,51 @@ def test_a_constant_measure_has_no_effects(tmp_path):
 def test_mistakes_are_named(tmp_path, arguments, message):
     with pytest.raises(InputError, match=message):
         small_results(tmp_path).anova(*arguments)
+
+
+def summary_of(shape, keep=slice(None)):
+    """A summary whose bias has main effects and noise."""
+    codes = np.indices(shape).reshape(len(shape), -1)
+    bias = codes.sum(axis=0) / 10 + np.random.default_rng(1).normal(size=codes.shape[1])
+    factors = {f"f{i}": row for i, row in enumerate(codes[:-1])}
+    return pd.DataFrame(factors | {"method": codes[-1], "term": "x", "bias": bias, "bias_mcse": 1.0})[keep]
+
+
+def test_a_large_grid_complete_or_not():
+    summary = summary_of((70, 70, 3))
+    complete = anova(summary, "bias").set_index("effect")
+    assert complete.df[["f0", "f0 x f1", "method x f1"]].tolist() == [69, 69 * 69, 2 * 69]
+    assert complete.sum_sq.sum() == pytest.approx(summary.bias.var(ddof=0) * len(summary))
+    # A value that the model fits exactly adds nothing to the residual, so it may as well be absent.
+    cube = summary.bias.to_numpy().reshape(70, 70, 3)
+    for axis in range(3):
+        cube = cube - cube.mean(axis, keepdims=True)
+    lost = cube[0, 0, 0] ** 2 / (69 / 70 * 69 / 70 * 2 / 3)
+    df, sum_sq = anova(summary[1:], "bias").iloc[-1][["df", "sum_sq"]]
+    assert (df, sum_sq) == pytest.approx(
+        (complete.df.iloc[-1] - 1, complete.sum_sq.iloc[-1] - lost), rel=1e-10
+    )
+
+
+def test_a_sparse_grid_agrees_with_dense_least_squares():
+    summary = summary_of((5, 4, 3, 3)).sample(70, random_state=1)
+
+    def fit(effects):
+        blocks = [pd.get_dummies(summary.groupby(list(effect)).ngroup()) for effect in effects]
+        x = np.column_stack([np.ones(70), *blocks])
+        coefficients, _, rank, _ = np.linalg.lstsq(x, summary.bias, rcond=1e-10)
+        return np.array([-rank, np.sum((summary.bias - x @ coefficients) ** 2)])
+
+    rows = anova(summary, "bias").iloc[:-1]
+    effects = [set(name.split(" x ")) for name in rows.effect]
+    for effect, row in zip(effects, rows.itertuples(), strict=True):
+        others = [other for other in effects if not effect <= other]
+        assert [row.df, row.sum_sq] == pytest.approx(fit(others) - fit([*others, effect]))
+
+
+def test_limits():
+    assert len(anova(summary_of((3001, 3, 2)), "bias")) == 7
+    with pytest.raises(InputError, match="limit is 3,000"):
+        anova(summary_of((3001, 3, 2), slice(1, None)), "bias")
+    with pytest.raises(InputError, match="at most 1,000 effects"):
+        anova(summary_of((2,) * 10), "bias", order=10)

@@ -113,3 +113,11 @@ def test_mistakes_are_named(tmp_path):
         results.export(format="word")
     with pytest.raises(InputError, match="cannot write"):
         results.report(tmp_path / "absent" / "report.html")
+
+
+def test_the_page_names_the_imputers_that_were_used(tmp_path):
+    run = make_run(tmp_path, {}, ["full", "mice"], {"x": 1})
+    run.record["imputers"] = {"mice": {"x": ["lrd"], HOSTILE: ["logreg", "polyreg"], "y": ["lrd"]}}
+    page = Results(run).report().read_text(encoding="utf-8")
+    assert f"Imputers used: lrd for x, y; logreg or polyreg for {html.escape(HOSTILE)}" in page
+    assert page.count("Imputers used") == 1

@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -8,10 +9,12 @@ from scipy import stats
 
 from fastmc import InputError, summarize
 from fastmc.core.measure_names import MEASURES
+from fastmc.results.results import Results
 from tests.reference.measures import interval_measures, point_measures, precision_gain, se_measures
-from tests.results.synthetic import small_run
+from tests.results.synthetic import make_run, small_run
 
 DATA = Path(__file__).parents[1] / "data"
+SPREADS = ("emp_se", "rel_error", "rel_precision")
 RSIMSUM_NAMES = {
     "nsim": "n_ok",
     "thetamean": "mean_estimate",
@@ -43,9 +46,12 @@ def test_agrees_with_rsimsum(method):
     estimates = pd.read_csv(DATA / "estimates.csv").assign(term="x", truth=0.5)
     row = summarize(estimates, reference="a").set_index("method").loc[method]
     expected = json.loads((DATA / "expected.json").read_text())["estimates.csv"][method]
+    # rsimsum's test is normal whatever the df, and its SEs of spreads assume normal estimates.
+    normal = summarize(estimates.drop(columns="df")).set_index("method").loc[method]
+    row[["power", "power_mcse"]] = normal[["power", "power_mcse"]]
     for theirs, ours in RSIMSUM_NAMES.items():
         assert row[ours] == pytest.approx(expected[theirs]["value"], abs=1e-8), ours
-        if expected[theirs]["mcse"] is not None:
+        if expected[theirs]["mcse"] is not None and ours not in SPREADS:
             assert row[f"{ours}_mcse"] == pytest.approx(expected[theirs]["mcse"], abs=1e-8), ours
     assert row["median_bias"] == pytest.approx(expected["thetamedian"]["value"] - 0.5, abs=1e-8)
 
@@ -64,7 +70,7 @@ def test_agrees_with_plain_formulas_on_shuffled_rows_with_failures_and_gaps(tmp_
         with_se, truth = own.dropna(subset="se"), own.truth.iloc[0]
         expected = (
             point_measures(own.estimate.tolist(), truth)
-            | se_measures(own.estimate.tolist(), with_se.se.tolist())
+            | se_measures(own.estimate.to_dict(), with_se.se.to_dict())
             | interval_measures(own.estimate.tolist(), with_se[["lower", "upper"]].to_numpy().tolist(), truth)
             | {"rel_precision": precision_gain(own.estimate.to_dict(), reference.estimate.to_dict())}
         )
@@ -97,7 +103,56 @@ def test_intervals_come_from_limits_then_df_then_the_normal():
 
 def test_power_uses_the_limits_where_there_are_any():
     assert only_row(table([2.5, 2.5], df=3, lower=[-0.7, 0.1], upper=5.7)).power == 0.5
-    assert only_row(table([2.5, 1.9], df=3)).power == 0.5
+
+
+def test_power_is_that_of_the_t_test():
+    assert only_row(table([3.2, 3.1, -3.2, 1.9], df=3)).power == 0.5  # the critical value is 3.18
+    assert only_row(table([2.0, 1.9])).power == 0.5
+
+
+ERRORS = {
+    "normal": lambda rng, size: rng.normal(size=size),
+    "uniform": lambda rng, size: rng.uniform(-1, 1, size),
+    "skewed": lambda rng, size: rng.exponential(size=size),
+    "outliers": lambda rng, size: rng.normal(size=size) * np.where(rng.random(size) < 0.05, 6, 1),
+}
+
+
+@pytest.mark.parametrize("errors", ERRORS)
+def test_mcses_of_spreads_hold_for_any_tails(errors):
+    studies, replications = 400, 1000
+    rng, size = np.random.default_rng(0), studies * replications
+    own = ERRORS[errors](rng, size)
+    # Wild estimates come with large SEs, as they do near separation.
+    first = table(own, se=np.sqrt(0.5 + own**2 / 2))
+    estimates = pd.concat([first, table(own + ERRORS[errors](rng, size), method="b")])
+    summary = summarize(estimates.assign(study=estimates.replication // replications), "study", "b")
+    summary = summary[summary.method == "a"]
+    for name in SPREADS:
+        # An SD from 400 studies is itself uncertain by 3.5%; allow four times that.
+        assert summary[f"{name}_mcse"].mean() == pytest.approx(summary[name].std(), rel=0.14), name
+
+
+@pytest.mark.parametrize("complete_only", [False, True])
+def test_a_cell_in_pieces_has_the_same_summary(complete_only, tmp_path, monkeypatch):
+    rows = small_run(tmp_path, failing=0.15).frames[0].query("method != 'full' or term != 'Intercept'")
+    rows = rows.sort_values("term", kind="stable", ascending=False)
+    whole = summarize(rows, reference="mice", complete_only=complete_only)
+    monkeypatch.setattr("fastmc.results.measures.replications._ROWS_AT_ONCE", 10)
+    monkeypatch.setattr("fastmc.results.measures.summary._VALUES_AT_ONCE", 10)
+    pd.testing.assert_frame_equal(summarize(rows, reference="mice", complete_only=complete_only), whole)
+
+
+def test_the_summary_of_a_large_cell_takes_less_memory_than_its_rows(tmp_path):
+    run = make_run(tmp_path, {}, list("abcd"), dict.fromkeys("uvwxyz", 1.0), replications=100_000)
+    tracemalloc.start()
+    try:
+        summary = Results(run).summary()
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert (summary.n_ok + summary.n_failed).tolist() == [100_000] * 24
+    assert peak < run.frames[0].memory_usage().sum() / 2
 
 
 def test_relative_measures_are_empty_for_a_truth_of_zero():

@@ -1,17 +1,18 @@
 """Which design factors matter for a measure: type II ANOVA of its values in the summary."""
 
+import math
 from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import lstsq
 from scipy.special import fdtrc
 
 from fastmc.core.measure_names import BENCHMARK
 from fastmc.errors import InputError
+from fastmc.results.measures.least_squares import sums_of_squares
 from fastmc.results.measures.slicing import Where, average, defined, factors_of, select, values_of, varying
 
-Effect = tuple[str, ...]
+MOST_EFFECTS = 1000
 ROUNDING = 1e-10
 
 
@@ -66,40 +67,18 @@ class _Model:
         order = min(order, design.shape[1])
         higher = " and higher" if order + 1 < design.shape[1] else ""
         self.error_term = f"{order + 1}-way{higher} interactions"
-        dummies = {}
-        for name in design:
-            codes = pd.factorize(design[name], use_na_sentinel=False)[0]
-            dummies[name] = codes[:, None] == np.arange(1, codes.max() + 1)
-        blocks: dict[Effect, np.ndarray] = {(): np.ones((len(design), 1))}
-        for size in range(1, order + 1):
-            for effect in combinations(design.columns, size):
-                product = blocks[effect[:-1]][:, :, None] * dummies[effect[-1]][:, None, :]
-                blocks[effect] = product.reshape(len(design), -1)
-        self.effects = list(blocks)
-        self.effect_of_column = np.repeat(
-            np.arange(len(blocks)), [block.shape[1] for block in blocks.values()]
-        )
-        # R of [X y] has the same least-squares fits as the data, in far fewer rows.
-        data = np.column_stack([*blocks.values(), response - response.mean()])
-        self.reduced = np.asarray(np.linalg.qr(data, mode="r"))
-        self.error_ss, rank = self._fit(self.effects)
-        self.error_df = len(design) - rank
+        factors, sizes = range(design.shape[1]), range(1, order + 1)
+        if sum(math.comb(len(factors), size) for size in sizes) > MOST_EFFECTS:
+            raise InputError(f"an ANOVA may have at most {MOST_EFFECTS:,} effects; lower `order`")
+        effects = [effect for size in sizes for effect in combinations(factors, size)]
+        codes = np.array([pd.factorize(design[name], use_na_sentinel=False)[0] for name in design])
+        *self.explained, (self.error_df, self.error_ss) = sums_of_squares(codes, response, effects)
+        self.names = [" x ".join(design.columns[list(effect)]) for effect in effects]
         self.testable = self.error_df > 0 and self.error_ss > ROUNDING**2 * (response @ response)
 
-    def _fit(self, effects: list[Effect]) -> tuple[float, int]:
-        """The residual sum of squares and the rank, which an incomplete grid lowers."""
-        columns = np.isin(self.effect_of_column, [self.effects.index(effect) for effect in effects])
-        x, y = self.reduced[:, :-1][:, columns], self.reduced[:, -1]
-        coefficients, _, rank, _ = lstsq(x, y, cond=ROUNDING, lapack_driver="gelsy")
-        return float(np.sum((y - x @ coefficients) ** 2)), int(rank)
-
     def table(self) -> pd.DataFrame:
-        rows = []
-        for effect in self.effects[1:]:
-            others = [other for other in self.effects if not set(effect) <= set(other)]
-            (before, rank_before), (after, rank_after) = self._fit(others), self._fit([*others, effect])
-            df = rank_after - rank_before
-            rows.append((" x ".join(effect), df, max(before - after, 0.0) if df else np.nan))
+        pairs = zip(self.names, self.explained, strict=True)
+        rows = [(name, df, total if df else np.nan) for name, (df, total) in pairs]
         residual = f"Residual ({self.error_term})" if self.error_df else "Residual"
         rows.append((residual, self.error_df, self.error_ss if self.testable else 0.0))
         table = pd.DataFrame(rows, columns=["effect", "df", "sum_sq"])

@@ -1,5 +1,8 @@
 """Performance measures and their Monte Carlo SEs (Morris, White and Crowther 2019, table 6).
 
+The SEs of measures of spread are not theirs, which hold for normal estimates only. They come from the delta
+method on the sample's own fourth moments.
+
 Arrays have replications on the last axis, and NaN where a replication cannot be used.
 """
 
@@ -22,7 +25,7 @@ class Moments(NamedTuple):
 
 
 def performance(
-    estimate: Array, se: Array, lower: Array, upper: Array, rejects: Array, truth: Array, reference: Array
+    estimate: Array, se: Array, lower: Array, upper: Array, truth: Array, reference: Array
 ) -> dict[str, Array]:
     """Every measure, its `_mcse`, and the counts behind them. `reference` holds that method's estimates."""
     with np.errstate(all="ignore"):
@@ -38,10 +41,8 @@ def performance(
         never_zero = np.where(relative.n == errors.n, 1.0, np.nan)
 
         emp_se, model_se, rmse = np.sqrt(estimates.variance), np.sqrt(variances.mean), np.sqrt(squares.mean)
-        emp_se_cv = 1 / np.sqrt(2 * (estimates.n - 1))
-        model_se_mcse = _mcse_of_root(variances)
         se_ratio = _ratio(model_se, emp_se)
-        rel_error_mcse = 100 * np.hypot(_ratio(model_se_mcse, emp_se), se_ratio * emp_se_cv)
+        emp_se_cv, se_ratio_cv = _spread_cvs(estimate, estimates, se**2, variances)
 
         paired = ~np.isnan(estimate + reference)
         measures = {
@@ -51,14 +52,14 @@ def performance(
             "arb": (np.abs(rel_bias), rel_bias_mcse),
             "mare": (relative.mean * never_zero, relative.mcse * never_zero),
             "emp_se": (emp_se, emp_se * emp_se_cv),
-            "model_se": (model_se, model_se_mcse),
-            "rel_error": (100 * (se_ratio - 1), rel_error_mcse),
+            "model_se": (model_se, _mcse_of_root(variances)),
+            "rel_error": (100 * (se_ratio - 1), 100 * se_ratio * se_ratio_cv),
             "mse": (squares.mean, squares.mcse),
             "rmse": (rmse, _mcse_of_root(squares)),
             "coverage": _share_containing(lower, upper, truth),
             "be_coverage": _share_containing(lower, upper, estimates.mean[..., None]),
             "width": (widths.mean, widths.mcse),
-            "power": _share(rejects == 1, ~np.isnan(rejects)),
+            "power": _share((lower > 0) | (upper < 0), ~np.isnan(lower)),
             "rel_precision": _precision_gain(*(np.where(paired, x, np.nan) for x in (estimate, reference))),
         }
         return {
@@ -92,6 +93,35 @@ def _mcse_of_root(squares: Moments) -> Array:
     return np.where(squares.mcse == 0, 0, squares.mcse / (2 * np.sqrt(squares.mean)))
 
 
+def _influence(values: Array, n: Array) -> Array:
+    """Each replication's part in the relative error of the mean of n values that are not negative.
+
+    The squares of the parts add up to that error's variance. An absent replication has no part.
+    """
+    present = np.where(np.isnan(values), 0, values)
+    total, n = present.sum(-1, keepdims=True), n[..., None]
+    return np.where(np.isnan(values) | (total == 0), 0, (present / total - 1 / n) * np.sqrt(n / (n - 1)))
+
+
+def _variance_influence(values: Array, known: Moments) -> Array:
+    return _influence((values - known.mean[..., None]) ** 2, known.n)
+
+
+def _from_the_mean(n: Array) -> Array:
+    """What estimating the mean adds to the relative variance of a sample variance, in any distribution."""
+    return 2 / (n * (n - 1.0))
+
+
+def _spread_cvs(estimate: Array, estimates: Moments, variance: Array, variances: Moments) -> WithMcse:
+    """The relative SEs of the empirical SE, and of the model SE over it. The two may be correlated."""
+    empirical = _variance_influence(estimate, estimates)
+    both = _influence(variance, variances.n) - empirical
+    own, ratio = (
+        np.sqrt(np.vecdot(part, part) + _from_the_mean(estimates.n)) / 2 for part in (empirical, both)
+    )
+    return own, np.where(variances.n > 1, ratio, np.nan)
+
+
 def _share_containing(lower: Array, upper: Array, target: Array) -> WithMcse:
     return _share((lower <= target) & (target <= upper), ~(np.isnan(lower) | np.isnan(target)))
 
@@ -122,5 +152,7 @@ def _precision_gain(estimate: Array, reference: Array) -> WithMcse:
     covariance = (own.variance + other.variance - moments(estimate - reference).variance) / 2
     unexplained = np.maximum(1 - covariance**2 / (own.variance * other.variance), 0)
     ratio = _ratio(other.variance, own.variance)
+    both = _variance_influence(reference, other) - _variance_influence(estimate, own)
+    cv = np.sqrt(np.vecdot(both, both) + 2 * unexplained * _from_the_mean(own.n))
     # Two points are always perfectly correlated, which would claim an SE of 0.
-    return 100 * (ratio - 1), np.where(own.n > 2, 200 * ratio * np.sqrt(unexplained / (own.n - 1)), np.nan)
+    return 100 * (ratio - 1), np.where(own.n > 2, 100 * ratio * cv, np.nan)

@@ -1,6 +1,6 @@
 """One cell's long table of estimates, checked and laid out as arrays of method x term x replication."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,11 +11,12 @@ from fastmc.errors import InputError, unknown
 
 KEYS = ("method", "term", "replication")
 NO_ROW = -1
+_ROWS_AT_ONCE = 500_000
 _WORDS = (*STATUSES, NOT_ESTIMATED)
 
 
 class Replications(NamedTuple):
-    """`status` indexes STATUSES. `rejects` is 1 where a value of 0 is rejected. NaN marks the unusable."""
+    """`status` indexes STATUSES. NaN marks the unusable."""
 
     methods: list[Any]
     terms: list[Any]
@@ -24,20 +25,32 @@ class Replications(NamedTuple):
     se: np.ndarray
     lower: np.ndarray
     upper: np.ndarray
-    rejects: np.ndarray
     truth: np.ndarray
     own: dict[str, np.ndarray]  # the user's own measures
 
 
+def in_pieces(rows: pd.DataFrame) -> Iterator[pd.DataFrame]:
+    """A large cell a few terms at a time, since no measure looks beyond its term."""
+    if len(rows) <= _ROWS_AT_ONCE:
+        yield rows
+        return
+    codes, terms = encode(rows, "term")
+    codes = codes.astype(np.min_scalar_type(len(terms)))
+    at_once = max(len(terms) * _ROWS_AT_ONCE // len(rows), 1)
+    for first in range(0, len(terms), at_once):
+        yield rows if len(terms) == 1 else rows[(first <= codes) & (codes < first + at_once)]
+
+
 def arrange(rows: pd.DataFrame, level: float = 0.95, own_measures: Sequence[str] = ()) -> Replications:
-    codes, labels = zip(*(_encode(rows, key) for key in KEYS), strict=True)
+    codes, labels = zip(*(encode(rows, key) for key in KEYS), strict=True)
     shape = tuple(map(len, labels))
     position = np.ravel_multi_index(codes, shape)
+    del codes  # as large as three columns
     if np.bincount(position).max() > 1:
         raise _repeated(rows)
 
     def spread(values: np.ndarray, absent: float = np.nan) -> np.ndarray:
-        cube = np.full(shape, absent)
+        cube = np.full(shape, absent, values.dtype)
         cube.reshape(-1)[position] = values
         return cube
 
@@ -50,7 +63,7 @@ def arrange(rows: pd.DataFrame, level: float = 0.95, own_measures: Sequence[str]
     if "status" in rows:
         status = _without_terms_left_out(spread(_status_codes(rows), NO_ROW))
     else:
-        status = spread(np.zeros(len(rows), int), NO_ROW)
+        status = spread(np.zeros(len(rows), np.int8), NO_ROW)
         # A lost SE is the only sign of a failed fit here, unless the method never gives one.
         finite &= ~np.isnan(se) | np.isnan(se).all(-1, keepdims=True)
     claimed = (status != NO_ROW) & (status < len(USABLE_STATUSES))
@@ -58,17 +71,15 @@ def arrange(rows: pd.DataFrame, level: float = 0.95, own_measures: Sequence[str]
     for values in (estimate, se, lower, upper):
         values[~(claimed & finite)] = np.nan
 
-    rejects = (lower > 0) | (upper < 0)
     unlimited = np.isnan(lower) & np.isnan(upper) & ~np.isnan(se)
     if unlimited.any():
         reach = _critical_value(spread(numbers(rows, "df"))[unlimited], level) * se[unlimited]
         lower[unlimited], upper[unlimited] = estimate[unlimited] - reach, estimate[unlimited] + reach
-        # As in rsimsum, whose test is normal even where `df` sets the interval.
-        rejects |= unlimited & (np.abs(estimate) > _critical_value(np.full(1, np.inf), level) * se)
-    lower, upper, rejects = (np.where(lower <= upper, values, np.nan) for values in (lower, upper, rejects))
+    is_interval = lower <= upper
+    lower[~is_interval] = upper[~is_interval] = np.nan
     own = {name: spread(numbers(rows, name)) for name in own_measures}
     methods, terms = list(labels[0]), list(labels[1])
-    return Replications(methods, terms, status, estimate, se, lower, upper, rejects, truth, own)
+    return Replications(methods, terms, status, estimate, se, lower, upper, truth, own)
 
 
 def numbers(rows: pd.DataFrame, column: str) -> np.ndarray:
@@ -81,7 +92,7 @@ def numbers(rows: pd.DataFrame, column: str) -> np.ndarray:
         raise InputError(f"column {column!r} must hold numbers: {error}") from None
 
 
-def _encode(rows: pd.DataFrame, column: str) -> tuple[np.ndarray, Any]:
+def encode(rows: pd.DataFrame, column: str) -> tuple[np.ndarray, Any]:
     codes, labels = pd.factorize(rows[column].array)
     if codes.min() < 0:
         raise InputError(f"column {column!r} has empty values; every row needs one")
@@ -89,11 +100,11 @@ def _encode(rows: pd.DataFrame, column: str) -> tuple[np.ndarray, Any]:
 
 
 def _status_codes(rows: pd.DataFrame) -> np.ndarray:
-    codes, words = _encode(rows, "status")
+    codes, words = encode(rows, "status")
     for word in words:
         if word not in _WORDS:
             raise unknown("status", word, _WORDS)
-    return np.array([_WORDS.index(word) for word in words])[codes]
+    return np.array([_WORDS.index(word) for word in words], np.int8)[codes]
 
 
 def _without_terms_left_out(status: np.ndarray) -> np.ndarray:
@@ -108,7 +119,8 @@ def _critical_value(df: np.ndarray, level: float) -> np.ndarray:
     from scipy.special import ndtri, stdtrit
 
     upper_tail = (1 + level) / 2
-    return np.where(np.isnan(df) | (df == np.inf), ndtri(upper_tail), stdtrit(df, upper_tail))
+    distinct, position = np.unique(np.where(np.isnan(df), np.inf, df), return_inverse=True)
+    return np.where(distinct == np.inf, ndtri(upper_tail), stdtrit(distinct, upper_tail))[position]
 
 
 def _repeated(rows: pd.DataFrame) -> InputError:

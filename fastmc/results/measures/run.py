@@ -1,8 +1,10 @@
 """A stored run's estimates and their measures."""
 
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from fastmc.core.measure_names import factor_column
@@ -36,13 +38,30 @@ class MeasuredRun:
 
     def cells(self, where: Where = None) -> Iterator[pd.DataFrame]:
         """The estimates one cell at a time, for runs too large to hold at once."""
+        return map(_without_categories, self._stored_cells(where))
+
+    def _stored_cells(self, where: Where = None) -> Iterator[pd.DataFrame]:
+        """Like `cells`, with the labels left as categoricals, which take far less memory."""
         wanted = resolve(self.summary(), where) if where else {}
         source = {factor_column(factor): factor for factor in self.factors}
         for rows in self._run.cells():
+            keep = np.ones(len(rows), bool)
             for column, levels in wanted.items():
-                rows = rows[rows[source.get(column, column)].isin(levels)]
-            if len(rows):
-                yield _without_categories(rows)
+                keep &= rows[source.get(column, column)].isin(levels).to_numpy()
+            if keep.any():
+                yield rows if keep.all() else rows[keep]
+            del rows  # before the next cell is read
+
+    def rates_and_messages(self) -> tuple[list[float], Counter[tuple[str, str]]]:
+        """Each cell's share of incomplete rows, and the replications with each method and exception."""
+        rates: list[float] = []
+        messages: Counter[tuple[str, str]] = Counter()
+        for rows in self._run.cells():
+            rates.append(rows["missing_rate"].mean())
+            raised = rows.loc[rows["message"].notna(), ["replication", "method", "message"]].drop_duplicates()
+            messages.update(zip(raised["method"], raised["message"], strict=True))
+            del rows
+        return rates, messages
 
     def estimates(self, where: Where = None) -> pd.DataFrame:
         """One row per cell, replication, method and term."""

@@ -14,9 +14,12 @@ from fastmc.core.measure_names import (
 )
 from fastmc.errors import InputError, unknown
 from fastmc.results.measures.performance import moments, performance
-from fastmc.results.measures.replications import KEYS, NO_ROW, Replications, arrange, numbers
+from fastmc.results.measures.replications import KEYS, NO_ROW, Replications, arrange, in_pieces, numbers
 
 REQUIRED = (*KEYS, "estimate", "se", "truth")
+_VALUES_AT_ONCE = 100_000
+
+Columns = dict[str, np.ndarray]
 
 
 def summarize(
@@ -65,9 +68,12 @@ def summarize_cells(
     levels, parts = [], []
     for rows in cells:
         levels.append([rows[factor].iloc[0] for factor in factors])
-        parts.append(
-            _summarize_cell(arrange(rows, level, own_measures), reference, complete_only, sample_terms)
-        )
+        pieces = [
+            _summarize_terms(arrange(piece, level, own_measures), reference, complete_only, sample_terms)
+            for piece in in_pieces(rows)
+        ]
+        parts.append(_by_method(pieces, rows))
+        del rows  # before the next cell is read
     factor_columns = [factor_column(factor) for factor in factors]
     names = [*SUMMARY_COLUMNS, *(name for own in own_measures for name in (own, f"{own}_mcse", f"n_{own}"))]
     if not parts:
@@ -78,18 +84,47 @@ def summarize_cells(
     return pd.concat([grid, measures.infer_objects()], axis=1)
 
 
-def _summarize_cell(
+def _joined(parts: Sequence[Columns]) -> Columns:
+    if len(parts) == 1:
+        return parts[0]
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def _by_method(pieces: Sequence[Columns], rows: pd.DataFrame) -> Columns:
+    """The summaries of a cell's terms, with the methods in the order of its rows."""
+    columns = _joined(pieces)
+    if len(pieces) == 1:
+        return columns
+    methods = list(rows["method"].unique())
+    order = np.argsort([methods.index(method) for method in columns["method"]], kind="stable")
+    return {name: column[order] for name, column in columns.items()}
+
+
+def _performance(cell: Replications, used: np.ndarray, reference: str | None) -> Columns:
+    """A few methods at a time, since the measures take many times the memory of their input."""
+    baseline = np.full(1, np.nan)
+    if reference in cell.methods:
+        position = cell.methods.index(reference)
+        baseline = np.where(used[position], cell.estimate[position], np.nan)
+    at_once, parts = max(_VALUES_AT_ONCE // used[0].size, 1), []
+    for first in range(0, len(cell.methods), at_once):
+        some = slice(first, first + at_once)
+        values = [array[some] for array in (cell.estimate, cell.se, cell.lower, cell.upper)]
+        if (used[some] == np.isnan(cell.estimate[some])).any():
+            values = [np.where(used[some], array, np.nan) for array in values]
+        estimate, se, lower, upper = values
+        parts.append(performance(estimate, se, lower, upper, cell.truth[some], baseline))
+    return _joined(parts)
+
+
+def _summarize_terms(
     cell: Replications, reference: str | None, complete_only: bool, sample_terms: Collection[str] | None
-) -> dict[str, np.ndarray]:
+) -> Columns:
     reported = (cell.status != NO_ROW).any(-1)
     used = usable = ~np.isnan(cell.estimate)
-    values = [cell.estimate, cell.se, cell.lower, cell.upper, cell.rejects]
     if complete_only:
         used = usable & (usable | ~reported[..., None]).all(0)
-        values = [np.where(used, array, np.nan) for array in values]
-    estimate, se, lower, upper, rejects = values
-    baseline = estimate[cell.methods.index(reference)] if reference in cell.methods else np.full(1, np.nan)
-    columns = performance(estimate, se, lower, upper, rejects, cell.truth, baseline)
+    columns = _performance(cell, used, reference)
 
     for name, own in cell.own.items():
         with np.errstate(all="ignore"):

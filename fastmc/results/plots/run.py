@@ -47,7 +47,7 @@ class PlottedRun(MeasuredRun):
         from fastmc.results.plots.zipper import zipper
 
         chosen = defined(select(self.summary(), where), "coverage")
-        cells = self.cells({**(where or {}), "term": chosen["term"].unique().tolist()})
+        cells = self._stored_cells({**(where or {}), "term": chosen["term"].unique().tolist()})
         return zipper(chosen, cells, method_styles(self.methods))
 
     def _chart(self, measure: str, where: Where) -> "Chart":

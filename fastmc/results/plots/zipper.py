@@ -15,6 +15,7 @@ from fastmc.results.measures.slicing import factors_of, group_numbers, varying
 from fastmc.results.plots.panels import Panels, Styles, finite
 
 MAX_ROWS = 6
+MAX_INTERVALS = 5000  # in one panel, which has far fewer rows of pixels
 
 
 def zipper(summary: pd.DataFrame, cells: Iterable[pd.DataFrame], styles: Styles) -> Figure:
@@ -53,8 +54,10 @@ def _draw(axes: Axes, cell: Replications, row: pd.Series, colour: str) -> np.nda
     # In units of the interval's own half-width, which is proportional to |z| for a normal interval.
     with np.errstate(all="ignore"):
         distance = np.abs(error / (np.where(error < 0, upper, lower) - error))
-    rank = np.lexsort((np.nan_to_num(distance), missed)).argsort()
-    centile, thickness = 100 * (rank + 0.5) / len(rank), np.clip(110 / max(len(rank), 1), 0.3, 2)
+    order = np.lexsort((np.nan_to_num(distance), missed))
+    rank = np.linspace(0, len(order) - 1, min(len(order), MAX_INTERVALS)).round().astype(int)
+    lower, upper, missed = (values[order[rank]] for values in (lower, upper, missed))
+    centile, thickness = 100 * (rank + 0.5) / len(order), np.clip(110 / max(len(rank), 1), 0.3, 2)
     colours = np.where(missed, "#000000", colour).tolist()
     axes.hlines(centile, lower, upper, colours or colour, linewidth=thickness, rasterized=True)
     axes.plot([0, 0], [0, 100], color="white", linewidth=0.8)

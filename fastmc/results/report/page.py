@@ -46,6 +46,7 @@ def render_report(results: PlottedRun) -> str:
         finished=extent(summary, study)[1],
         styles=method_styles(results.methods),
         truths={term: _truth(results, rows) for term, rows in summary.groupby("term", sort=False)},
+        imputers=_imputers(results.record),
         unplotted=[term for term in terms if term not in plotted],
         tables=paper_tables(results) if terms else {},
         plots=_plots(results, summary[summary["term"].isin(plotted)]) if plotted else {},
@@ -67,6 +68,17 @@ def _setting(value: Any, nested: bool = False) -> str:
     return str(value)
 
 
+def _imputers(record: Mapping[str, Any]) -> dict[str, str]:
+    """For each method that imputes, as in "pmm for x, y; logreg or polyreg for g"."""
+    described = {}
+    for method, by_column in record.get("imputers", {}).items():
+        columns: dict[str, list[str]] = {}
+        for column, names in by_column.items():
+            columns.setdefault(" or ".join(names), []).append(column)
+        described[method] = "; ".join(f"{used} for {', '.join(own)}" for used, own in columns.items() if used)
+    return described
+
+
 def _truth(results: PlottedRun, rows: pd.DataFrame) -> str:
     low, high = (f"{value:.6g}" for value in (rows["truth"].min(), rows["truth"].max()))
     span = "unknown" if rows["truth"].isna().all() else low if low == high else f"{low} to {high}, by cell"
@@ -77,12 +89,7 @@ def _truth(results: PlottedRun, rows: pd.DataFrame) -> str:
 
 def _from_rows(results: PlottedRun) -> dict[str, Any]:
     """What the summary does not hold: the realised missing rates, and the messages of users' exceptions."""
-    rates: list[float] = []
-    messages: Counter[tuple[str, str]] = Counter()
-    for rows in results.cells():
-        rates.append(rows["missing_rate"].mean())
-        raised = rows.loc[rows["message"].notna(), ["replication", "method", "message"]].drop_duplicates()
-        messages.update(zip(raised["method"], raised["message"], strict=True))
+    rates, messages = results.rates_and_messages()
     rates = [rate for rate in rates if not np.isnan(rate)]
     return {
         "rates": list(dict.fromkeys(f"{extreme(rates):.1%}" for extreme in (min, max))) if rates else [],
