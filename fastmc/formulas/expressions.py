@@ -1,6 +1,6 @@
 """Arithmetic on columns, compiled for the kernels' stack machine."""
 
-import numbers
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -19,6 +19,7 @@ Steps = tuple[tuple[int, float], ...]
 
 _FUNCTIONS = {"log": machine.LOG, "exp": machine.EXP, "sqrt": machine.SQRT, "abs": machine.ABS}
 _OPERATORS = {"/": machine.DIVIDE, "^": machine.POWER, ">": machine.GREATER, ">=": machine.AT_LEAST}
+_ORDERINGS = ("<", "<=", ">", ">=")
 _COMPARISONS = (machine.EQUAL, machine.GREATER, machine.AT_LEAST)
 
 
@@ -61,6 +62,16 @@ def _apply(operation: int, *operands: Expression) -> Expression:
     return Expression(((*(step for operand in operands for step in operand.steps), (operation, 0.0)),))
 
 
+def _sum(parts: Sequence[Expression]) -> Expression:
+    """Added from the left, so that the stack stays low."""
+    if len(parts) == 1:
+        return parts[0]
+    steps = list(parts[0].steps)
+    for part in parts[1:]:
+        steps += (*part.steps, (machine.ADD, 0.0))
+    return Expression((tuple(steps),))
+
+
 def constant(value: float) -> Expression:
     return Expression((((machine.CONSTANT, value),),))
 
@@ -83,13 +94,75 @@ def indicator(j: int, column: Column, level: int) -> Expression:
     )
 
 
-def _equality(left: Node, right: Node, columns: Sequence[Column]) -> Expression:
-    if left.kind == "name" and right.kind in ("text", "number"):
-        j = locate(left.value, columns)
-        if right.kind == "text" or columns[j].coded:
-            label = right.value if right.kind == "text" else float(right.value)
+def _labels_as_numbers(column: Column) -> tuple[float, ...] | None:
+    """The labels of a categorical column, if all are numbers or numerals."""
+    try:
+        values = tuple(map(float, column.labels))
+    except (TypeError, ValueError):
+        return None
+    return values if column.coded and all(map(math.isfinite, values)) else None
+
+
+def _as_number(node: Node, columns: Sequence[Column]) -> Expression:
+    """A column where a number is wanted. Of two labels that are no numbers, the baseline is 0."""
+    j = locate(node.value, columns)
+    if columns[j].levels > 2:
+        raise InputError(
+            f"{node.value} is categorical, so it is not a number; "
+            f"name one of its levels, as in {node.source}[{columns[j].labels[1]}]"
+        )
+    values = _labels_as_numbers(columns[j])
+    if not values:
+        return variable(j)
+    if set(values) == {0, 1}:
+        return indicator(j, columns[j], values.index(1))
+    return _sum([constant(values[0]), variable(j) * constant(values[-1] - values[0])])
+
+
+def _check_operand(node: Node, column: Column) -> None:
+    """Arithmetic takes a categorical column only as 0 and 1, and its labels have no size to compare."""
+    values = _labels_as_numbers(column)
+    is_refused = set(values) != {0, 1} if values else column.coded and node.kind in _ORDERINGS
+    if is_refused:
+        raise InputError(
+            f"{column.name} is categorical, so {node.source} cannot use it as a number; "
+            f"name one of its levels, as in {column.name}[{column.labels[-1]}]"
+        )
+
+
+def _literal(node: Node) -> str | float | None:
+    if node.kind == "negative" and node.parts[0].kind == "number":
+        return -float(node.parts[0].value)
+    if node.kind == "number":
+        return float(node.value)
+    return node.value if node.kind == "text" else None
+
+
+def _same_label(j: int, k: int, columns: Sequence[Column]) -> Expression:
+    if columns[j].labels == columns[k].labels:
+        return _apply(machine.EQUAL, variable(j), variable(k))
+    levels = {label: level for level, label in enumerate(columns[k].labels)}
+    both = [
+        indicator(j, columns[j], level) * indicator(k, columns[k], levels[label])
+        for level, label in enumerate(columns[j].labels)
+        if label in levels
+    ]
+    return _apply(machine.GREATER, _sum([constant(0.0), *both]), constant(0.5))
+
+
+def _equality(node: Node, columns: Sequence[Column]) -> Expression:
+    """Categorical columns are compared by their labels."""
+    named = {side: locate(part.value, columns) for side, part in enumerate(node.parts) if part.kind == "name"}
+    for side, j in named.items():
+        label = _literal(node.parts[1 - side])
+        if isinstance(label, str) or (label is not None and columns[j].coded):
             return indicator(j, columns[j], columns[j].find_label(label))
-    return _apply(machine.EQUAL, translate(left, columns), translate(right, columns))
+    coded = [j for j in named.values() if columns[j].coded]
+    if len(coded) == 2:
+        return _same_label(coded[0], coded[1], columns)
+    if coded and not _labels_as_numbers(columns[coded[0]]):
+        raise InputError(f"{node.source} compares the labels of {columns[coded[0]].name} with numbers")
+    return _apply(machine.EQUAL, *(translate(part, columns) for part in node.parts))
 
 
 def translate(node: Node, columns: Sequence[Column]) -> Expression:
@@ -97,35 +170,25 @@ def translate(node: Node, columns: Sequence[Column]) -> Expression:
     if node.kind == "number":
         return constant(float(node.value))
     if node.kind == "name":
-        j = locate(node.value, columns)
-        if columns[j].levels > 2:
-            raise InputError(
-                f"{node.value} is categorical, so it is not a number; "
-                f"name one of its levels, as in {node.source}[{columns[j].labels[1]}]"
-            )
-        return variable(j)
+        return _as_number(node, columns)
     if node.kind in ("==", "!="):
-        equal = _equality(node.parts[0], node.parts[1], columns)
+        equal = _equality(node, columns)
         return equal if node.kind == "==" else _apply(machine.EQUAL, equal, constant(0.0))
     if node.kind == "call" and node.value not in ("I", *_FUNCTIONS):
         raise unknown("function", node.value, ["I", *_FUNCTIONS])
     if node.kind in ("text", "=") or (node.kind == "call" and len(node.parts) > 1):
         raise InputError(f"{node.source} is not arithmetic")
 
-    for column in (columns[locate(part.value, columns)] for part in node.parts if part.kind == "name"):
-        # Its codes 0 and 1 would silently stand in for labels that are themselves numbers.
-        if column.coded and column.labels != (0, 1) and isinstance(column.labels[-1], numbers.Real):
-            raise InputError(f"{column.name} is categorical, so {node.source} cannot use it as a number")
-
     first, *rest = (translate(part, columns) for part in node.parts)
+    for part in node.parts:
+        if part.kind == "name":
+            _check_operand(node, columns[locate(part.value, columns)])
     if node.kind == "call":
         return first if node.value == "I" else _apply(_FUNCTIONS[node.value], first)
     if node.kind == "negative":
         return first * constant(-1.0)
     if node.kind == "sum":
-        for part in rest:
-            first = _apply(machine.ADD, first, part)
-        return first
+        return _sum([first, *rest])
     if node.kind in ("*", ":"):
         return first * rest[0]
     if node.kind == "^" and node.parts[0].kind == "name" and rest[0] in (constant(2.0), constant(3.0)):
@@ -177,11 +240,13 @@ class LinearPredictor:
             expression = read_expression(text, columns)
             if value:
                 self.slopes[expression] = self.slopes.get(expression, 0.0) + value
-        whole = constant(intercept)
-        for expression, value in self.slopes.items():
-            whole = _apply(machine.ADD, whole, expression * constant(value))
-        self._design = Design([whole])
+        products = (expression * constant(value) for expression, value in self.slopes.items())
+        self._design = Design([_sum([constant(intercept), *products])])
         self.inputs = self._design.inputs
+
+    @property
+    def coefficients(self) -> dict[Expression, float]:
+        return {Expression(): self.intercept} | self.slopes
 
     def __call__(self, values: Floats) -> Floats | float:
         return self._design(values)[:, 0] if self.slopes else self.intercept

@@ -1,8 +1,10 @@
 """Model formulas, as in R: `y ~ a * b + C(g) + I(x^2) + log(w) - 1`."""
 
+import functools
 import itertools
 import math
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,11 +12,12 @@ from fastmc.core.columns import Column, locate
 from fastmc.errors import InputError
 from fastmc.formulas.expressions import Design, Expression, indicator, translate
 from fastmc.formulas.syntax import Node, names_in, parse
+from fastmc.formulas.terms import Expansion, Term
 
 INTERCEPT = "Intercept"
 MOST_TERMS = 2000
 
-_Term = tuple[Node, ...]  # the factors of an interaction; none for the intercept
+_Coded = tuple[str, Expression]  # a column of the design, with its name
 _TILDE = re.compile(r"((?:[^~`'\"]|`[^`]*`|'[^']*'|\"[^\"]*\")*+)~(.*)", re.DOTALL)
 
 
@@ -35,49 +38,6 @@ def categorised_in(node: Node) -> list[str]:
     return [name for part in node.parts for name in categorised_in(part)]
 
 
-def _distinct(terms: Sequence[_Term]) -> list[_Term]:
-    if len(terms) > 10 * MOST_TERMS:
-        raise InputError(f"a formula may have at most {MOST_TERMS:,} terms")
-    first: dict[frozenset[Node], _Term] = {}
-    for term in terms:
-        first.setdefault(frozenset(term), term)
-    return list(first.values())
-
-
-def _cross(left: list[_Term], right: list[_Term]) -> list[_Term]:
-    pairs = itertools.islice(itertools.product(left, right), 10 * MOST_TERMS + 1)
-    return _distinct([tuple(dict.fromkeys(a + b)) for a, b in pairs])
-
-
-def _add(terms: list[_Term], parts: Sequence[Node], others: list[_Term]) -> list[_Term]:
-    for part in parts:
-        if part.kind == "negative" or part.source == "0":
-            removed = [()] if part.source == "0" else _expand(part.parts[0], others)
-            terms = [term for term in terms if set(term) not in map(set, removed)]
-        else:
-            terms = terms + _expand(part, others)
-    return _distinct(terms)
-
-
-def _expand(node: Node, others: list[_Term]) -> list[_Term]:
-    """The terms that a tree stands for; `others` are those of a dot."""
-    if node.source in ("1", "."):
-        return [()] if node.source == "1" else others
-    if node.kind == "sum":
-        return _add([], node.parts, others)
-    if node.kind in ("*", ":"):
-        left, right = (_expand(part, others) for part in node.parts)
-        return _distinct([*left, *right, *_cross(left, right)]) if node.kind == "*" else _cross(left, right)
-    if node.kind == "^" and len(base := _expand(node.parts[0], others)) > 1 and node.parts[1].value.isdigit():
-        terms = base
-        for _ in range(min(int(node.parts[1].value), len(base)) - 1):
-            terms = _distinct(terms + _cross(terms, base))
-        return terms
-    if node.kind in ("number", "negative", "/"):
-        raise InputError(f"{node.source} is not a term of a formula; put arithmetic in I(), as in I(a / b)")
-    return [(node,)]
-
-
 def _reference(call: Node, column: Column) -> int:
     """The baseline of C(g), C(g, "b"), C(g, ref="b") or C(g, Treatment("b"))."""
     if len(call.parts) == 1:
@@ -90,7 +50,7 @@ def _reference(call: Node, column: Column) -> int:
     return column.find_label(float(node.value) if node.kind == "number" else node.value)
 
 
-def _code(factor: Node, columns: Sequence[Column], contrasts: bool) -> list[tuple[str, Expression]]:
+def _code(factor: Node, columns: Sequence[Column], contrasts: bool) -> list[_Coded]:
     """One named expression for a numeric factor; for a categorical one, one per level or contrast."""
     wrapped = factor.kind == "call" and factor.value == "C"
     inner = factor.parts[0] if wrapped else factor
@@ -114,7 +74,7 @@ def _code(factor: Node, columns: Sequence[Column], contrasts: bool) -> list[tupl
 
 
 def _blocks(
-    term: _Term, factors: list[Node], spanned: set[frozenset[Node]]
+    term: Term, factors: list[Node], spanned: set[frozenset[Node]]
 ) -> list[tuple[frozenset[Node], frozenset[Node]]]:
     """What a term adds to the margins that are `spanned`, which it joins; `factors` are its categorical ones.
 
@@ -134,6 +94,30 @@ def _blocks(
     return list(blocks.items())
 
 
+def _check_size(coefficients: int) -> None:
+    if coefficients > MOST_TERMS:
+        raise InputError(f"a formula may have at most {MOST_TERMS:,} terms, each level of a factor counted")
+
+
+def _named(products: Sequence[Sequence[_Coded]], columns: Sequence[Column]) -> dict[str, Expression]:
+    """A column whose name is another term's too, such as Intercept or a:b, keeps its backticks."""
+    coded = dict.fromkeys(
+        (
+            ":".join(name for name, _ in parts) or INTERCEPT,
+            math.prod((e for _, e in parts), start=Expression()),
+        )
+        for parts in products
+    )
+    uses, named = Counter(name for name, _ in coded), {}
+    for name, expression in coded:
+        is_column = expression.column is not None and columns[expression.column].name == name
+        shown = f"`{name}`" if uses[name] > 1 and is_column else name
+        if shown in named:
+            raise InputError(f"two different terms are both called {shown}; rename a column or a level")
+        named[shown] = expression
+    return named
+
+
 @dataclass(frozen=True)
 class Predictors:
     """The right-hand side of a formula, resolved against columns."""
@@ -151,23 +135,24 @@ def read_predictors(
     Without `intercept`, the model holds one implicitly: factors lose their baselines, and it gets no term.
     """
     tree = parse(text)
-    others: list[_Term] = [(Node("name", c.name, c.name),) for j, c in enumerate(columns) if j not in outcome]
-    terms = sorted(_add([()], tree.parts if tree.kind == "sum" else [tree], others), key=len)
+    expansion = Expansion(column.name for j, column in enumerate(columns) if j not in outcome)
     spanned: set[frozenset[Node]] = set() if intercept else {frozenset()}
-    coded: dict[str, Expression] = {}
-    for term in terms:
-        levels = {factor: _code(factor, columns, contrasts=False) for factor in term}
-        contrasts = {factor: _code(factor, columns, contrasts=True) for factor in term}
-        factors = [factor for factor in term if levels[factor] != contrasts[factor]]
-        if len(coded) + math.prod(max(len(levels[factor]), 2) for factor in factors) > MOST_TERMS:
-            raise InputError(
-                f"a formula may have at most {MOST_TERMS:,} terms, each level of a factor counted"
-            )
+    products: list[Sequence[_Coded]] = []
+
+    @functools.cache
+    def code(factor: Node, contrasts: bool) -> list[_Coded]:
+        return _code(factor, columns, contrasts)
+
+    for term in expansion.terms(tree):
+        factors = [factor for factor in term if code(factor, False) != code(factor, True)]
+        _check_size(2 ** len(factors) - 1)  # its margins
         for present, whole in _blocks(term, factors, spanned):
-            parts = [(levels if f in whole else contrasts)[f] for f in term if f in present | whole]
+            parts = [code(factor, factor not in whole) for factor in term if factor in present | whole]
+            _check_size(len(products) + math.prod(map(len, parts)))
             for choice in itertools.product(*reversed(parts)):
-                name = ":".join(name for name, _ in reversed(choice)) or INTERCEPT
-                coded[name] = math.prod((expression for _, expression in choice), start=Expression())
+                expansion.count(name for name, _ in choice)
+                products.append(choice[::-1])
+    coded = _named(products, columns)
     if not coded:
         raise InputError(f"{text!r} leaves no term to estimate")
     in_c = frozenset(locate(name, columns) for name in categorised_in(tree) if name != ".")

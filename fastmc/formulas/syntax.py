@@ -45,6 +45,15 @@ class Node:
     value: str = ""
     parts: tuple["Node", ...] = ()
 
+    @functools.cached_property
+    def height(self) -> int:
+        return max((part.height + 1 for part in self.parts), default=0)
+
+
+def _check_depth(depth: int) -> None:
+    if depth > _DEEPEST:
+        raise InputError(f"an expression may be nested at most {_DEEPEST} deep")
+
 
 class _Parser:
     def __init__(self, text: str) -> None:
@@ -65,15 +74,18 @@ class _Parser:
 
     def stuck(self) -> InputError:
         rest = self.text[self.end :].strip()
+        shown = self.text if len(self.text) <= 200 else f"{self.text[:100]} ... {self.text[-100:]}"
         if not rest:
-            return InputError(f"{self.text!r} ends too early")
+            return InputError(f"{shown!r} ends too early")
         return InputError(
-            f"cannot read {self.text!r} from {rest[:30]!r} on; "
+            f"cannot read {shown!r} from {rest[:30]!r} on; "
             "put a column name with spaces or signs in `backticks`"
         )
 
     def _node(self, kind: str, start: int, value: str = "", *parts: Node) -> Node:
-        return Node(kind, self.text[start : self.end].strip(), value, parts)
+        node = Node(kind, self.text[start : self.end].strip(), value, parts)
+        _check_depth(node.height)  # a chain of products deepens the tree on its left, without recursion here
+        return node
 
     def expression(self, binding: int, depth: int) -> Node:
         start = self.end
@@ -96,8 +108,7 @@ class _Parser:
 
     def _operand(self, depth: int) -> Node:
         start, kind = self.end, self.kind
-        if depth > _DEEPEST:
-            raise InputError(f"an expression may be nested at most {_DEEPEST} deep")
+        _check_depth(depth)
         if kind == "level" or (kind == "symbol" and self.word not in ("(", "-")):
             raise self.stuck()
         word = self._take()
