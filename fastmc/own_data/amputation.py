@@ -50,6 +50,8 @@ def ampute(
             entry = {"shape": shape} | by_name(pattern)
         with at("weights"):
             given = by_name(entry.get("weights"))
+        if isinstance(entry.get("columns"), Mapping):
+            raise InputError("columns must be a list of names, not a dict; for several shares, use patterns")
         mentioned(given, table)
         entry["weights"] = {text: weight for text, weight in given.items() if weight != 0}
         entries.append(entry | ({"columns": known(entry["columns"], table)} if "columns" in entry else {}))

@@ -101,3 +101,24 @@ def test_patterns():
 def test_bad_amputation(options, message):
     with pytest.raises(InputError, match=message):
         fastmc.ampute(sample(50), "y", **options)
+
+
+@pytest.mark.parametrize("container", [lambda values: dict(enumerate(values)), set])
+def test_keys_are_never_pooled(container):
+    estimates, variances = [10.1, 10.3, 9.9], [0.04, 0.05, 0.06]
+    for arguments in ((container(estimates), variances), (estimates, container(variances))):
+        with pytest.raises(InputError, match="must be a list"):
+            fastmc.pool(*arguments)
+
+
+def test_terms_are_matched_by_label_even_if_those_are_numbers():
+    estimates = [{1: 10.0, 0: 1.0}] * 2
+    for variances in ([{0: 4, 1: 9}] * 2, pd.DataFrame([[4, 9]] * 2), [[9, 4]] * 2):
+        assert fastmc.pool(estimates, variances).table.se.to_dict() == {1: 3, 0: 2}
+    with pytest.raises(InputError, match="in every imputation, or in none"):
+        fastmc.pool([pd.Series({"b": 1, "a": 2}), [2, 1]], [[1, 1]] * 2)
+
+
+def test_the_values_of_a_dict_of_columns_are_not_ignored():
+    with pytest.raises(InputError, match="not a dict"):
+        fastmc.ampute(sample(50), {"x": 0.1, "y": 0.4})
