@@ -10,6 +10,7 @@ from pydantic import BeforeValidator, Field
 
 from fastmc.core.batch import Batch
 from fastmc.core.columns import Column, locate
+from fastmc.core.drafts import where_valid
 from fastmc.core.frames import to_batch, to_frame
 from fastmc.core.functions import Factors
 from fastmc.core.options import Correlation, Names, Options, Positive, Share
@@ -50,10 +51,10 @@ class Mechanism(Options):
         raise NotImplementedError
 
 
-def _finite(drivers: Floats) -> Floats:
-    if not np.isfinite(drivers).all():
-        raise InputError("a driver of missingness is not finite in some rows")
-    return drivers
+def _finite(batch: Batch, drivers: Floats) -> Floats:
+    return where_valid(
+        batch, drivers, np.isfinite(drivers), "a driver of missingness is not finite in some rows"
+    )
 
 
 class Pattern(Options):
@@ -64,7 +65,7 @@ class Pattern(Options):
 
 
 class Patterns(Mechanism):
-    """Each row is assigned to a pattern at random, and a share `prop` of each pattern's rows goes missing."""
+    """Each row is assigned to a pattern at random, and goes missing with a mean probability of `prop`."""
 
     patterns: tuple[Annotated[Pattern, BeforeValidator(Pattern.read)], ...]
     prop: Share
@@ -82,7 +83,7 @@ class Patterns(Mechanism):
 
         def apply(rng: Generator, batch: Batch) -> None:
             if removes.any():
-                values, scale = _finite(drivers(batch.values)), _SCALES[self.scale]
+                values, scale = _finite(batch, drivers(batch.values)), _SCALES[self.scale]
                 ampute_batch(
                     rng, values, removes, weights, frequencies, self.prop, shapes, scale, batch.observed
                 )
@@ -155,7 +156,7 @@ class Selection(Mechanism):
 
         def masks(rng: Generator, batch: Batch) -> Any:
             errors = batch.errors[outcome]
-            indices = _finite(predictor(batch.values) + np.zeros(errors.shape))
+            indices = _finite(batch, predictor(batch.values) + np.zeros(errors.shape))
             return [
                 ampute_selection(rng, index, error, self.rho)
                 for index, error in zip(indices, errors, strict=True)

@@ -1,5 +1,6 @@
 """A population: described entry by entry, or a user's function."""
 
+import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
@@ -8,6 +9,7 @@ import pandas as pd
 
 from fastmc.core.batch import Batch
 from fastmc.core.columns import Column
+from fastmc.core.drafts import Draft, where_valid
 from fastmc.core.frames import describe, to_batch
 from fastmc.core.functions import Factors, Failure
 from fastmc.core.options import at, read_kind
@@ -18,6 +20,7 @@ from fastmc.populations.source import Context, Distribution, Source
 from fastmc_kernels.compiler.jit import Generator
 
 MOST_VALUES = 200_000_000  # rows times columns
+_VAST = 1e150  # its square is still finite
 
 DISTRIBUTIONS: dict[str, type[Distribution]] = {
     "normal": Normal,
@@ -40,7 +43,16 @@ class Population(Protocol):
     n: int
     identity: str  # equal for the cells of a study that have the same population
 
-    def draw(self, rng: Generator, replications: int) -> Batch: ...
+    def draw(self, rng: Generator, replications: int, spoiled: dict[int, str] | None = None) -> Batch:
+        """With `spoiled`, a value that is not a number need not raise: its replication is listed there."""
+
+
+def _with_shares(distribution: Distribution, source: Source) -> Source:
+    if isinstance(distribution, Strata):
+        return dataclasses.replace(source, shares=distribution.counts)
+    if isinstance(distribution, Categorical):
+        return dataclasses.replace(source, shares=distribution.p or [1] * len(distribution.levels))
+    return source
 
 
 class DescribedPopulation:
@@ -52,8 +64,9 @@ class DescribedPopulation:
             if name == "n":
                 continue
             with at(f"population.{name}"):
-                source = read_kind(DISTRIBUTIONS, options, "dist").bind(
-                    Context(name, self.columns, read_table)
+                distribution = read_kind(DISTRIBUTIONS, options, "dist")
+                source = _with_shares(
+                    distribution, distribution.bind(Context(name, self.columns, read_table))
                 )
                 self.columns += source.columns
                 self.sources += (source,) * len(source.columns)
@@ -80,15 +93,16 @@ class DescribedPopulation:
             raise InputError(f"a data set may hold at most {MOST_VALUES:,} values, rows times columns")
         return int(n)
 
-    def draw(self, rng: Generator, replications: int) -> Batch:
+    def draw(self, rng: Generator, replications: int, spoiled: dict[int, str] | None = None) -> Batch:
         batch, j = Batch.complete(self.columns, np.zeros((replications, len(self.columns), self.n))), 0
+        if spoiled is not None:
+            batch = Draft(batch.columns, batch.values, batch.observed, spoiled=spoiled)
         while j < len(self.columns):
             source = self.sources[j]
             drawn = source.draw(rng, batch)
-            if not -1e150 < drawn.min() <= drawn.max() < 1e150:
-                raise InputError(
-                    f"population.{self.columns[j].name}: some of its values are vast or not numbers"
-                )
+            if not -_VAST < drawn.min() <= drawn.max() < _VAST:
+                cause = f"population.{self.columns[j].name}: some of its values are vast or not numbers"
+                drawn = where_valid(batch, drawn, np.abs(drawn) < _VAST, cause)
             batch.values[:, j : j + len(source.columns)] = drawn.reshape(replications, -1, self.n)
             j += len(source.columns)
         return batch
@@ -124,11 +138,11 @@ class FunctionPopulation:
             raise InputError(f"a population function must return a DataFrame with rows, not {data!r:.60}")
         return frame.rename(columns=str)
 
-    def draw(self, rng: Generator, replications: int) -> Batch:
+    def draw(self, rng: Generator, replications: int, spoiled: dict[int, str] | None = None) -> Batch:
         """One replication, whatever is asked: the number of rows may differ from call to call."""
         batch = to_batch(self._frame(rng), self.columns)
         for column, values in zip(self.columns, batch.values[0], strict=True):
-            if not np.abs(values).max() < 1e150:
+            if not np.abs(values).max() < _VAST:
                 raise InputError(f"column {column.name!r} of the population has missing or vast values")
             if column.labels and not np.isin(values, column.stored).all():
                 raise InputError(

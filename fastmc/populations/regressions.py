@@ -10,6 +10,7 @@ from pydantic import Field
 
 from fastmc.core.batch import Batch
 from fastmc.core.columns import Column
+from fastmc.core.drafts import where_valid
 from fastmc.core.options import Positive, Share, at
 from fastmc.errors import InputError
 from fastmc.formulas.expressions import Design, LinearPredictor, read_expression
@@ -52,11 +53,8 @@ class _LocationScale(_Linear):
                 return np.asarray(mean), np.asarray(self.sd)
             batch.values[:, own] = mean  # its own place, which the draws then take
             sd = spread(batch.values)[:, 0]
-            if not (np.isfinite(sd) & (sd > 0)).all():
-                raise InputError(
-                    f"the sd of {context.name}, {self.sd!r}, is not a positive number in every row"
-                )
-            return np.asarray(mean), sd
+            cause = f"the sd of {context.name}, {self.sd!r}, is not a positive number in every row"
+            return np.asarray(mean), where_valid(batch, sd, np.isfinite(sd) & (sd > 0), cause)
 
         return predictor, predictor.inputs | spread.inputs - {own}, moments
 
@@ -124,18 +122,17 @@ class TruncatedNormal(_LocationScale):
 
         def draw(rng: Generator, batch: Batch) -> Floats:
             mean, sd = (np.broadcast_to(part, shape_of(batch)).flatten() for part in moments(batch))
-            if not np.isfinite(mean).all():
-                return mean.reshape(shape_of(batch))  # which the population refuses by name
+            cause = f"population.{context.name}: its mean is not a number in some rows"
+            mean = where_valid(batch, mean, np.isfinite(mean), cause)
             return truncated_normal_each(rng, mean, sd, self.low, self.high).reshape(shape_of(batch))
 
         return Source((Column(context.name),), draw, inputs)
 
 
-def _finite_predictor(predictor: LinearPredictor, batch: Batch, name: str, largest: float) -> Floats | float:
-    eta = predictor(batch.values)
-    if not np.all((-math.inf < eta) & (eta < largest)):
-        raise InputError(f"the linear predictor of {name} is too large or not a number in some rows")
-    return eta
+def _finite_predictor(predictor: LinearPredictor, batch: Batch, name: str, largest: float) -> Floats:
+    eta = np.asarray(predictor(batch.values))
+    cause = f"the linear predictor of {name} is too large or not a number in some rows"
+    return where_valid(batch, eta, (-math.inf < eta) & (eta < largest), cause)
 
 
 class Bernoulli(_Linear):
@@ -160,7 +157,8 @@ class Bernoulli(_Linear):
             NormalDist().cdf(predictor.intercept) if probit else (1 + math.tanh(predictor.intercept / 2)) / 2
         )
         means = {} if predictor.slopes else {context.name: mean}
-        return Source((column,), draw, predictor.inputs, FAMILIES.named[self.link], predictor, probit, means)
+        shares, family = None if predictor.slopes else (1 - mean, mean), FAMILIES.named[self.link]
+        return Source((column,), draw, predictor.inputs, family, predictor, probit, means, shares=shares)
 
 
 class Poisson(_Linear):

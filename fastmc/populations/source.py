@@ -28,6 +28,7 @@ class Source:
     has_error: bool = False  # whether it leaves a standard normal error in `Batch.errors`
     means: Mapping[str, float] = field(default_factory=dict)
     spread: Floats | None = None  # a root of the covariance of its columns about the predictor, if constant
+    shares: Sequence[float] | None = None  # of its labels, in any unit, if they depend on no other column
     rows: int | None = None  # if it fixes the sample size
     table: Floats | None = None  # (its columns, rows), if it draws from a finite population
 
