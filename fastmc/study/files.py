@@ -2,16 +2,23 @@
 
 import functools
 import os
+import re
 import tomllib
 from pathlib import Path
 
+from fastmc.core.options import at
 from fastmc.errors import InputError, unknown
 from fastmc.study.catalogue import BUILT_IN
+from fastmc.study.frozen import DEEPEST, TOO_DEEP, check_depth
 from fastmc.study.study import Study
 
 MOST_BYTES = 5_000_000
 _REQUIRED = ("population", "analysis", "methods")
 _KEYS = ("name", "description", "seed", "replications", "grid", "missing", *_REQUIRED)
+# Closing quotes are optional, so that no text is scanned twice.
+_KEY_PART = r"""(?>[\w-]+|"(?:[^"\\\n]|\\.)*+"?|'[^'\n]*+'?)"""
+_COMMENT_OR_LONG_TEXT = r'''#.*|"""(?:[^"\\]|\\[\s\S]|"(?!""))*+"{0,5}|''' + r"'''(?:[^']|'(?!''))*+'{0,5}"
+_DOTTED = re.compile(rf"{_COMMENT_OR_LONG_TEXT}|{_KEY_PART}((?:[ \t]*+\.[ \t]*+{_KEY_PART})*+)")
 
 
 def load_study(source: str | Path | Study) -> Study:
@@ -32,15 +39,28 @@ def _built_in(name: str) -> Study:
     return _read(BUILT_IN[name], None)
 
 
+def _check_keys(text: str) -> None:
+    """The TOML parser takes time and memory by the square of a dotted key's length."""
+    for token in _DOTTED.finditer(text):
+        if token[1] and token[1].count(".") > DEEPEST:
+            check_depth(len(re.findall(_KEY_PART, token[1])))
+
+
 def _read(path: Path, folder: Path | None) -> Study:
     if path.stat().st_size > MOST_BYTES:
         raise InputError(f"{path}: a study file may have at most {MOST_BYTES:,} bytes")
     try:
-        fields = tomllib.loads(path.read_text("utf-8-sig"))
+        text = path.read_text("utf-8-sig")
     except UnicodeDecodeError:
         raise InputError(f"{path}: a TOML file must be saved as UTF-8") from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}") from None
+    with at(str(path)):
+        _check_keys(text)
+        try:
+            fields = tomllib.loads(text)
+        except RecursionError:
+            raise InputError(TOO_DEEP) from None
+        except ValueError as error:  # also for a whole number with thousands of digits
+            raise InputError(f"it is not valid TOML: {error}") from None
     for key in fields:
         if key not in _KEYS:
             raise unknown("key", key, _KEYS)

@@ -6,6 +6,11 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from fastmc.errors import InputError
+
+DEEPEST = 30
+TOO_DEEP = f'tables, lists and "$" references may be nested at most {DEEPEST} deep in a study'
+
 
 class FrozenTable(dict[Any, Any]):
     """A read-only dict that, unlike a mapping proxy, can be sent to a worker."""
@@ -19,13 +24,22 @@ class FrozenTable(dict[Any, Any]):
         return FrozenTable, (dict(self),)
 
 
-def freeze(value: Any) -> Any:
+def check_depth(depth: int) -> None:
+    if depth > DEEPEST:
+        raise InputError(TOO_DEEP)
+
+
+def freeze(value: Any, depth: int = 0) -> Any:
+    check_depth(depth)
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, Mapping):
         return FrozenTable(
-            {key if isinstance(key, str) else str(key): freeze(item) for key, item in value.items()}
+            {
+                key if isinstance(key, str) else str(key): freeze(item, depth + 1)
+                for key, item in value.items()
+            }
         )
     if isinstance(value, list | tuple | range):
-        return tuple(map(freeze, value))
+        return tuple(freeze(item, depth + 1) for item in value)
     return str(value) if isinstance(value, Path) else value

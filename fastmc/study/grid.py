@@ -8,11 +8,13 @@ from contextlib import contextmanager
 from typing import Any
 
 from fastmc.errors import InputError, unknown
+from fastmc.study.frozen import check_depth
 
 Level = bool | int | float | str
 Cell = dict[str, Level]
 
 MOST_CELLS = 20_000
+MOST_ENTRIES, MOST_CHARACTERS = 1_000_000, 5_000_000  # of one part of a study, in one cell
 ROW_COLUMNS = (
     *("replication", "method", "term", "estimate", "se", "df", "lower", "upper", "truth", "status"),
     *("n_used", "missing_rate", "message"),
@@ -120,25 +122,56 @@ def _as_number(text: str) -> float:
         return math.nan
 
 
+class _Substitution:
+    """Counts what it writes, since levels that refer to others can double in size with each reference."""
+
+    def __init__(self, values: Mapping[str, Any], used: set[str]) -> None:
+        self._values, self._used = values, used
+        self._entries = self._characters = 0
+
+    def fill(self, template: Any, depth: int, within: tuple[str, ...]) -> Any:
+        """`within` lists the factors in whose levels the template stands."""
+        check_depth(depth)
+        self._count(template)
+        if isinstance(template, str):
+            return self._follow(template, depth, within) if template.startswith("$") else template
+        if isinstance(template, tuple | list):
+            return [self.fill(item, depth + 1, within) for item in template]
+        if isinstance(template, Mapping):
+            self._characters += sum(len(str(key)) for key in template)
+            return {key: self.fill(item, depth + 1, within) for key, item in template.items()}
+        return template
+
+    def _count(self, value: Any) -> None:
+        self._entries += 1
+        if isinstance(value, str):
+            self._characters += len(value)
+        if self._entries > MOST_ENTRIES or self._characters > MOST_CHARACTERS:
+            raise InputError(
+                f'with every "$" reference filled in, it may have at most {MOST_ENTRIES:,} values '
+                f"and {MOST_CHARACTERS:,} characters"
+            )
+
+    def _follow(self, reference: str, depth: int, within: tuple[str, ...]) -> Any:
+        factor, *path = reference[1:].split(".")
+        if factor not in self._values:
+            raise unknown("factor", factor, self._values)
+        if factor in within:
+            raise InputError(
+                f"a level of {factor} refers to its own factor: {' -> '.join([*within, factor])}"
+            )
+        self._used.add(factor)
+        value = self._values[factor]
+        for key in path:
+            if not isinstance(value, Mapping) or key not in value:
+                raise InputError(f"{reference} needs the key {key!r} in every level of {factor}")
+            value = value[key]
+        return self.fill(value, depth + 1, (*within, factor))
+
+
 def substitute(template: Any, values: Mapping[str, Any], used: set[str]) -> Any:
     """Replace each "$factor" or "$factor.key" by its value in a cell, and note the factor in `used`."""
-    if isinstance(template, Mapping):
-        return {key: substitute(item, values, used) for key, item in template.items()}
-    if isinstance(template, tuple | list):
-        return [substitute(item, values, used) for item in template]
-    if not (isinstance(template, str) and template.startswith("$")):
-        return template
-    factor, *path = template[1:].split(".")
-    if factor not in values:
-        raise unknown("factor", factor, values)
-    used.add(factor)
-    value = values[factor]
-    for key in path:
-        if not isinstance(value, Mapping) or key not in value:
-            raise InputError(f"{template} needs the key {key!r} in every level of {factor}")
-        value = value[key]
-    # A level may refer to other factors, but not to its own.
-    return substitute(value, {name: other for name, other in values.items() if name != factor}, used)
+    return _Substitution(values, used).fill(template, 0, ())
 
 
 def describe_cell(cell: Cell) -> str:
