@@ -1,15 +1,40 @@
-"""Listwise deletion, then Firth's penalised logit."""
+"""Listwise deletion, then Firth's penalised logit, with profile penalised-likelihood intervals and tests."""
 
-from collections.abc import Sequence
+import dataclasses
+from statistics import NormalDist
 
-from fastmc.analysis.analysis import Analysis
+import numpy as np
+
+from fastmc.analysis.fits import CONFIDENCE, Fits
+from fastmc.analysis.regression import Regression
+from fastmc.core.batch import Batch
+from fastmc.methods.execution import Execution
 from fastmc.methods.listwise import Listwise
-from fastmc.methods.method import Setting
+from fastmc.methods.method import Handler, Setting
+from fastmc_kernels import OK
+from fastmc_kernels.compiler.jit import Flags
 from fastmc_kernels.families.firth import FIRTH
+from fastmc_kernels.families.firth_profile import profile_batch
+
+_Z = NormalDist().inv_cdf(0.5 + CONFIDENCE / 2)
+
+
+def _fit_with_profiles(analysis: Regression, batch: Batch, keep: Flags) -> Fits:
+    fits = analysis.fit_rows(batch, keep)
+    x, y, status = analysis.x(batch.values), analysis.y(batch.values)[:, 0], fits.status.copy()
+    limits, p_value = profile_batch(x, y, keep, fits.estimate, _Z, status)
+    limits[:, status != OK] = p_value[status != OK] = np.nan
+    return dataclasses.replace(fits, status=status, limits=limits, columns={"p_value": p_value})
 
 
 class Firth(Listwise):
     families = ("logit",)
 
-    def analyses(self, setting: Setting) -> Sequence[Analysis]:
-        return [analysis.with_family(FIRTH) for analysis in setting.regressions]
+    def bind(self, setting: Setting) -> Handler:
+        analyses, analysed = [one.with_family(FIRTH) for one in setting.regressions], setting.analysed
+
+        def fit(execution: Execution, batch: Batch) -> list[Fits]:
+            keep = batch.complete_rows(analysed)
+            return [_fit_with_profiles(analysis, batch, keep) for analysis in analyses]
+
+        return Handler(fit, in_blocks=True)
