@@ -9,10 +9,11 @@ from pathlib import Path
 from fastmc.core.options import at
 from fastmc.errors import InputError, unknown
 from fastmc.study.catalogue import BUILT_IN
-from fastmc.study.frozen import DEEPEST, TOO_DEEP, check_depth
+from fastmc.study.frozen import TOO_DEEP, check_depth
 from fastmc.study.study import Study
 
 MOST_BYTES = 5_000_000
+MOST_DOTS = 500_000
 _REQUIRED = ("population", "analysis", "methods")
 _KEYS = ("name", "description", "seed", "replications", "grid", "missing", *_REQUIRED)
 # Closing quotes are optional, so that no text is scanned twice.
@@ -40,10 +41,15 @@ def _built_in(name: str) -> Study:
 
 
 def _check_keys(text: str) -> None:
-    """The TOML parser takes time and memory by the square of a dotted key's length."""
+    """The TOML parser takes time by the square of a dotted key's length, and much memory for each part."""
+    tables = 0
     for token in _DOTTED.finditer(text):
-        if token[1] and token[1].count(".") > DEEPEST:
-            check_depth(len(re.findall(_KEY_PART, token[1])))
+        if token[1] and token[1].count(".") > 1:  # one dot may be a number's
+            depth = len(re.findall(_KEY_PART, token[1]))
+            check_depth(depth)
+            tables += depth
+            if tables > MOST_DOTS:
+                raise InputError(f"keys such as a.b.c may have at most {MOST_DOTS:,} dots in all")
 
 
 def _read(path: Path, folder: Path | None) -> Study:

@@ -73,7 +73,9 @@ def _projection(population: Population, analysis: Regression) -> Floats | None:
     if rank < len(x):
         return None
     # A true zero must be exact, or relative measures would divide by rounding error.
-    return np.where(np.abs(shares) < 1e-13 * np.linalg.norm(y), 0.0, shares / lengths)
+    return np.where(
+        np.abs(shares) < 1e-13 * (np.linalg.norm(y) + np.abs(shares).sum()), 0.0, shares / lengths
+    )
 
 
 def _fit_whole(analysis: Analysis, batch: Batch, what: str) -> Fits:

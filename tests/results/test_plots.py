@@ -70,3 +70,11 @@ def test_mistakes_are_named(results):
         results.plot("bias", "size")
     with pytest.raises(InputError, match="'n' is already shown"):
         results.plot("bias", "n", row="n")
+
+
+def test_zipper_thins_very_many_intervals_evenly(tmp_path):
+    results = Results(make_run(tmp_path, {}, ["full"], {"x": 1}, replications=20_000))
+    (lines,) = results.plot_zipper().axes[0].collections
+    missed = (lines.get_colors()[:, :3] == 0).all(axis=1)
+    assert len(missed) == 5000
+    assert 1 - missed.mean() == pytest.approx(results.summary().coverage[0], abs=1 / 5000)

@@ -51,6 +51,11 @@ def test_long_broken_values_are_refused(text, tmp_path):
         load(tmp_path, text)
 
 
+def test_many_dotted_keys(tmp_path):
+    with pytest.raises(InputError, match="at most 500,000 dots"):
+        load(tmp_path, "".join(f"k{i}{'.a' * 25} = 1\n" for i in range(20_001)))
+
+
 def test_a_table_that_holds_itself():
     table = {}
     table["again"] = table

@@ -104,6 +104,11 @@ def test_a_large_sample_truth_within_its_error_of_zero_is_zero():
     assert summary.rel_bias.isna().tolist() == [True, False, True]
 
 
+def test_a_large_sample_leaves_out_replications_without_data():
+    population = {"n": 50, "x": NORMAL | {"mean": 3}, "y": NORMAL | {"coef": {"log(x)": 1}}}
+    assert truth_of(population, "y ~ log(x)", truth="large-sample") == [0, pytest.approx(1, abs=0.004)]
+
+
 def test_a_balanced_file_has_exact_zeros(tmp_path):
     pd.DataFrame({"x": [0.1, 0.7] * 3, "y": np.repeat([0.3, 1.1, 2.9], 2)}).to_csv(tmp_path / "a.csv")
     population = {

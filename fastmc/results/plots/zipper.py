@@ -56,6 +56,7 @@ def _draw(axes: Axes, cell: Replications, row: pd.Series, colour: str) -> np.nda
         distance = np.abs(error / (np.where(error < 0, upper, lower) - error))
     order = np.lexsort((np.nan_to_num(distance), missed))
     rank = np.linspace(0, len(order) - 1, min(len(order), MAX_INTERVALS)).round().astype(int)
+    rank = rank[order[rank].argsort()]  # drawn in the replications' order
     lower, upper, missed = (values[order[rank]] for values in (lower, upper, missed))
     centile, thickness = 100 * (rank + 0.5) / len(order), np.clip(110 / max(len(rank), 1), 0.3, 2)
     colours = np.where(missed, "#000000", colour).tolist()
