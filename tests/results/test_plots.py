@@ -4,7 +4,8 @@ from matplotlib.colors import to_hex
 
 from fastmc import InputError
 from fastmc.results.plots.panels import method_styles
-from tests.results.synthetic import small_results
+from fastmc.results.results import Results
+from tests.results.synthetic import make_run, small_results
 
 FIL_X1 = "method == 'fil' and term == 'x1'"
 
