@@ -4,7 +4,8 @@ from matplotlib.colors import to_hex
 
 from fastmc import InputError
 from fastmc.results.plots.panels import method_styles
-from tests.results.synthetic import small_results
+from fastmc.results.results import Results
+from tests.results.synthetic import make_run, small_results
 
 FIL_X1 = "method == 'fil' and term == 'x1'"
 
@@ -70,3 +71,11 @@ def test_mistakes_are_named(results):
         results.plot("bias", "size")
     with pytest.raises(InputError, match="'n' is already shown"):
         results.plot("bias", "n", row="n")
+
+
+def test_zipper_thins_very_many_intervals_evenly(tmp_path):
+    results = Results(make_run(tmp_path, {}, ["full"], {"x": 1}, replications=20_000))
+    (lines,) = results.plot_zipper().axes[0].collections
+    missed = (lines.get_colors()[:, :3] == 0).all(axis=1)
+    assert len(missed) == 5000
+    assert 1 - missed.mean() == pytest.approx(results.summary().coverage[0], abs=1 / 5000)
