@@ -24,6 +24,7 @@ _HOMES = {
     "delta_sweep": "fastmc.own_data.sensitivity",
     "fit": "fastmc.own_data.fitting",
     "load_study": "fastmc.study.files",
+    "merge": "fastmc.runs",
     "mice": "fastmc.own_data.imputation",
     "missing_pattern": "fastmc.own_data.diagnostics",
     "open_run": "fastmc.runs",

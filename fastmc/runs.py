@@ -1,4 +1,4 @@
-"""Running a study, and opening or replaying a stored run."""
+"""Running a study, and opening, merging or replaying stored runs."""
 
 import functools
 import numbers
@@ -11,9 +11,11 @@ from typing import Any
 from fastmc.core.progress import COMPILING, Progress, showing_progress
 from fastmc.core.workers import worker_count
 from fastmc.engine.directory import RunDirectory
-from fastmc.engine.driver import Driver, Executor
+from fastmc.engine.driver import Driver
+from fastmc.engine.executor import Executor
 from fastmc.engine.record import Request
 from fastmc.engine.replay import Replay, replay_replication
+from fastmc.engine.threads import ThreadExecutor
 from fastmc.errors import InputError, RunError
 from fastmc.results.results import Results
 from fastmc.study.files import load_study
@@ -25,23 +27,22 @@ def _executor(
     study: Study, workers: int, processes: bool, client: Any, progress: Progress, cleanup: ExitStack
 ) -> Executor:
     if client is None and not processes:
-        from fastmc.engine.threads import ThreadExecutor
-
         return ThreadExecutor(study, workers)
 
-    from fastmc.engine.cluster import ClusterExecutor, connect, local_processes
+    from fastmc.engine.clients import connect, local_processes
+    from fastmc.engine.cluster import ClusterExecutor
 
     if processes:
         if not cache_directory().exists():
             progress.say(COMPILING)
         client = cleanup.enter_context(local_processes(workers))
     else:
-        client = cleanup.enter_context(connect(client)) if isinstance(client, str) else client
-        client = client.get_client() if hasattr(client, "get_client") else client  # a cluster object
+        client = cleanup.enter_context(connect(client))
         progress.say(
             "A machine that is new to fastmc first compiles the kernels, which takes under a minute."
         )
-    return ClusterExecutor(study, client, progress.say)
+    executor = ClusterExecutor(study, client, functools.partial(progress.say, again=True))
+    return cleanup.enter_context(executor)
 
 
 def run(
@@ -81,10 +82,11 @@ def run(
     scratch = tempfile.TemporaryDirectory(prefix="fastmc-") if out is None else None
     directory = RunDirectory(Path(scratch.name if scratch else str(out)).absolute(), scratch)
     try:
-        with directory.writing(request):
+        with directory.writing():
+            directory.admit(request)
             with showing_progress(study.name, progress) as bar, ExitStack() as cleanup:
                 start = functools.partial(_executor, study, workers, processes, client, bar, cleanup)
-                Driver(directory, functools.cache(start), bar).carry_out(request)
+                Driver(directory, request, functools.cache(start), bar).carry_out()
             directory.drop_outdated()  # again, for a report that was made meanwhile
             results = Results(directory)
             if out is not None:
@@ -99,6 +101,28 @@ def run(
 def open_run(path: str | Path) -> Results:
     """The results in a run directory, finished or not."""
     return Results(RunDirectory.open(Path(path).absolute()))
+
+
+def merge(runs: Sequence[str | Path] | str | Path, out: str | Path) -> Results:
+    """Join run directories of one study in `out`, which is new or holds a run of that study too.
+
+    The runs may differ in their levels, methods and replications. Rows that several have must agree, and
+    count once. Only `out` is written to, and not at all if the runs do not belong together.
+    """
+    paths = [Path(path).absolute() for path in ([runs] if isinstance(runs, str | Path) else runs)]
+    if not paths:
+        raise InputError("name at least one run directory to merge")
+    sources, directory = list(map(RunDirectory.open, paths)), RunDirectory(Path(out).absolute())
+    try:
+        with directory.writing():
+            for source in sources:
+                directory.take_in(source)
+            directory.commit()
+            results = Results(directory)
+            results.write_summary()
+    except OSError as error:
+        raise RunError(f"the merge stopped: {error}. Nothing is lost: run it again to go on") from error
+    return results
 
 
 def replay(

@@ -21,6 +21,7 @@ for _command in (
     simulation.studies,
     simulation.replay,
     simulation.report,
+    simulation.merge,
     tables.impute,
     tables.fit,
 ):

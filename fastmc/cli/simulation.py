@@ -124,3 +124,13 @@ def report(
     exported = results.export(format=tables) if tables else []
     for path in (results.write_summary(), *exported, results.report()):
         print(f"Wrote {path}")
+
+
+def merge(
+    directories: Annotated[list[Path], Argument(metavar="DIR...", help="Run directories of one study.")],
+    out: Annotated[Path, Option(metavar="DIR", help="A new directory, or a run to add them to.")],
+) -> None:
+    """Join runs of one study, such as those of several machines, and show the summary."""
+    from fastmc.results.report.terminal import print_summary
+
+    print_summary(fastmc.merge(directories, out), stored=True)

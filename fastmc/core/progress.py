@@ -24,9 +24,9 @@ class Progress(event.Listener):
         self._total = self._done = self._timed_from = 0
         self._began = self._timed_since = self._logged = time.monotonic()
 
-    def say(self, message: str) -> None:
-        """Print a message, once."""
-        if self._enabled and message not in self._said:
+    def say(self, message: str, again: bool = False) -> None:
+        """Print a message, by default only once."""
+        if self._enabled and (again or message not in self._said):
             self._said.add(message)
             print(message, file=sys.stderr, flush=True)
 

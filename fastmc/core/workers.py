@@ -1,5 +1,13 @@
 """How many threads or processes to use."""
 
+import functools
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import numba
 from dask.system import CPU_COUNT
 
 from fastmc.errors import whole_number
@@ -10,3 +18,54 @@ MOST_WORKERS = 1024
 def worker_count(asked: int | None) -> int:
     """By default, every core that this process is allowed."""
     return CPU_COUNT if asked is None else whole_number("workers", asked, 1, MOST_WORKERS)
+
+
+@functools.lru_cache(maxsize=1)
+def _thread_pools(modules: int) -> Any:
+    """The search takes milliseconds, so it is repeated only when the number of `modules` has changed."""
+    from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
+
+    return ThreadpoolController()
+
+
+class _BlasLimit:
+    """BLAS has one setting for the whole process, so the last thread to leave restores it."""
+
+    def __init__(self) -> None:
+        self._lock, self._holders = threading.Lock(), 0
+        self._before: dict[str, tuple[Any, int]] = {}
+
+    @contextmanager
+    def held(self, pools: Any) -> Iterator[None]:
+        with self._lock:
+            self._holders += 1
+            for library in pools.select(user_api="blas").lib_controllers:
+                self._before.setdefault(library.filepath, (library, library.num_threads))
+                library.set_num_threads(1)
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._holders -= 1
+                while self._before and not self._holders:
+                    library, threads = self._before.popitem()[1]
+                    library.set_num_threads(threads)
+
+
+_BLAS = _BlasLimit()
+
+
+@contextmanager
+def single_threaded() -> Iterator[None]:
+    """Keep BLAS, OpenMP and Numba to one thread for a user's function, and restore them afterwards.
+
+    The workers already fill the cores, and a sum split over threads would round by their number.
+    """
+    with ExitStack() as restore:
+        numba_threads = numba.get_num_threads()  # this may load OpenMP, so it comes first
+        pools = _thread_pools(len(sys.modules))
+        restore.enter_context(pools.select(user_api="openmp").limit(limits=1))
+        restore.enter_context(_BLAS.held(pools))
+        numba.set_num_threads(1)
+        restore.callback(numba.set_num_threads, numba_threads)
+        yield

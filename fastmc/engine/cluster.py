@@ -1,114 +1,189 @@
-"""Running tasks on a Dask cluster: the user's, or local processes."""
+"""Running tasks on a Dask cluster: the user's, or local processes.
+
+The scheduler unpickles all that it is sent. It gets only bytes and local functions, which travel by value,
+so it needs no fastmc.
+"""
 
 import functools
 import itertools
-import logging
 import pickle
-import signal
-import sys
+import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
-from typing import Any
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Self
 
 import cloudpickle
-from distributed import Client, KilledWorker, LocalCluster, as_completed
+from distributed import Client, KilledWorker, as_completed
 
-from fastmc.engine.parts import Part, compute_part
-from fastmc.engine.tasks import Task
+from fastmc.engine.executor import Item, Result
 from fastmc.errors import RunError
 from fastmc.study.study import Study
 from fastmc.version import __version__
 
-_CONNECT_SECONDS = 15
 _GATHER_SECONDS = 0.05  # results that arrive meanwhile share one trip to the scheduler
-_QUEUED_PER_WORKER = 4  # tasks in flight, which bounds the memory of the driver and the scheduler
+_MOST_GATHERED = 64  # at a time, which bounds the driver's memory
+# Tasks in flight. An adaptive cluster grows until they would take its target duration (5 s by default).
+_QUEUED_PER_WORKER, _QUEUED_BESIDES = 32, 1024
+_WATCH_SECONDS = 1.0
+# Dask gives a task up once four workers have died with it. Walltimes do that to harmless ones, so it is
+# sent again: this often at most, and this often while no other task ends.
+_MOST_ROUNDS, _MOST_FRUITLESS_ROUNDS = 5, 2
 
 
 def _refusal(worker: str, found: str, wanted: str) -> RunError:
     return RunError(f"{worker} has {found}, and this run needs fastmc {wanted}; install that on every worker")
 
 
-def _compute_remotely(study: bytes, task: Task, version: str) -> Part:
-    if version != __version__:  # a worker that joined after the run began
+def compute_remotely(study: bytes, work: bytes, item: bytes, version: str) -> bytes:
+    """What a worker does with a task."""
+    if version != __version__:
         raise _refusal("a worker", f"fastmc {__version__}", version)
-    return compute_part(_unpickled(study), task)
+    return pickle.dumps(_unpickled(work)(_unpickled(study), pickle.loads(item)))
 
 
-@functools.lru_cache(maxsize=2)
-def _unpickled(study: bytes) -> Study:
+@functools.lru_cache(maxsize=4)
+def _unpickled(shared: bytes) -> Any:
     try:
-        return cloudpickle.loads(study)
+        return cloudpickle.loads(shared)
     except ImportError as error:
         raise RunError(
             f"a worker cannot load the study's functions: {error}; install that module there"
         ) from None
 
 
-def _check_versions(client: Client) -> None:
-    # A local function is sent by value, so it also runs where fastmc is absent or different.
+def _travelling_functions() -> tuple[Callable[[], str], Callable[..., bytes | str]]:
+    """They use no global name of this module, so they also run where fastmc is absent or different."""
+
     def installed() -> str:
         try:
             return f"fastmc {__import__('fastmc').__version__}"
         except ImportError:
             return "no fastmc"
 
-    for address, found in client.run(installed).items():
-        if found != f"fastmc {__version__}":
-            raise _refusal(f"the worker at {address}", found, __version__)
+    def fastmc_task(study: bytes, work: bytes, item: bytes, version: str) -> bytes | str:
+        """The result; or what a worker has instead, which joined after the run began."""
+        if installed() != f"fastmc {version}":
+            return installed()
+        from fastmc.engine.cluster import compute_remotely
+
+        return compute_remotely(study, work, item, version)
+
+    return installed, fastmc_task
 
 
-class ClusterExecutor:
-    """Workers return bytes, so they need no shared disk. The client is left as it was found."""
+_installed, _task = _travelling_functions()
 
-    def __init__(self, study: Study, client: Client, say: Callable[[str], None]) -> None:
-        self._client = client
-        if not client.nthreads():
-            say("Waiting for the cluster's first worker.")
-            client.wait_for_workers(1)
-        _check_versions(client)
+
+@dataclass
+class _Errand:
+    """An item on its way through the cluster."""
+
+    item: Any
+    delivered_before: int = 0  # results of others, when it was last sent
+    rounds: int = 0
+    fruitless_rounds: int = 0
+
+    def lost(self, delivered: int) -> Self:
+        """Count that Dask gave it up; a RunError if that can no longer be chance."""
+        self.rounds += 1
+        self.fruitless_rounds += delivered == self.delivered_before
+        if self.rounds >= _MOST_ROUNDS or self.fruitless_rounds >= _MOST_FRUITLESS_ROUNDS:
+            raise RunError(
+                "workers keep dying on one task: they may lack memory, or the walltime for it, or a "
+                "function crashes them. Finished work is kept"
+            )
+        return self
+
+
+class _Shared:
+    """What all tasks need. A task and not scattered data, so that the scheduler can restore it."""
+
+    def __init__(self, client: Client, value: Any) -> None:
         try:
-            packed = cloudpickle.dumps(study)
+            self._packed = cloudpickle.dumps(value)
         except (TypeError, pickle.PicklingError) as error:
             raise RunError(
                 f"the study's functions cannot be sent to workers ({error}); use threads"
             ) from None
-        # A task and not scattered data, so that the scheduler can restore it when workers die.
-        self._study = client.submit(bytes, packed, pure=False)
+        self._client, self._future = client, None
+
+    @property
+    def future(self) -> Any:
+        if self._future is None or self._future.status == "error":
+            self._future = self._client.submit(bytes, self._packed, pure=False)
+        return self._future
+
+
+class ClusterExecutor:
+    """Workers return bytes, so they need no shared disk. The client is left as it was found.
+
+    It never waits for a worker before it sends tasks, since only tasks make an adaptive cluster start one.
+    """
+
+    def __init__(self, study: Study, client: Client, say: Callable[[str], None]) -> None:
+        self._client, self._say, self._study = client, say, _Shared(client, study)
+        self._ended, self._delivered = threading.Event(), 0
+        self._threads = sum(client.nthreads().values())
+        if not self._threads:
+            say("Waiting for the cluster's first worker.")
+        for address, found in client.run(_installed, on_error="ignore").items():
+            if found != f"fastmc {__version__}":
+                raise _refusal(f"the worker at {address}", found, __version__)
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self._watch, name="fastmc-watch", daemon=True).start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._ended.set()
+
+    def _watch(self) -> None:
+        """Count the workers. It has a thread, since any wait for a result can outlast them all."""
+        while not self._ended.wait(_WATCH_SECONDS):
+            with suppress(Exception):  # a lost scheduler shows in the tasks
+                before, self._threads = self._threads, sum(self._client.nthreads().values())
+                if before and not self._threads and not self._ended.is_set():
+                    self._say(
+                        "The cluster has lost all its workers. Waiting for new ones; finished work is kept."
+                    )
 
     @property
     def workers(self) -> int:
-        return max(sum(self._client.nthreads().values()), 1)
+        return max(self._threads, 1)
 
-    def execute(self, tasks: Sequence[Task], deliver: Callable[[Part], None]) -> None:
-        waiting, running, checked = iter(tasks), set[Any](), 0.0
-        finished = as_completed(loop=self._client.loop)
+    def execute(
+        self, work: Callable[[Study, Item], Result], items: Sequence[Item], deliver: Callable[[Result], None]
+    ) -> None:
+        shared, waiting = _Shared(self._client, work), map(_Errand, items)
+        running: dict[Any, _Errand] = {}
+        finished, ended = as_completed(loop=self._client.loop), deque[Any]()
+
+        def send(errands: list[_Errand], priority: int = 0) -> None:
+            futures = self._submit(shared, errands, priority)
+            running.update(zip(futures, errands, strict=True))
+            finished.update(futures)
+
         try:
             while True:
-                if time.monotonic() - checked > 1:  # clusters grow
-                    room, checked = _QUEUED_PER_WORKER * self.workers + 64, time.monotonic()
-                if len(running) <= room * 3 // 4 and (
-                    more := list(itertools.islice(waiting, room - len(running)))
-                ):
-                    futures = self._submit(more)
-                    running.update(futures)
-                    finished.update(futures)
+                room = _QUEUED_PER_WORKER * self.workers + _QUEUED_BESIDES
+                if len(running) <= room * 3 // 4:
+                    send(list(itertools.islice(waiting, room - len(running))))
                 if not running:
                     return
-                if len(running) > room // 2:
-                    time.sleep(_GATHER_SECONDS)
-                batch = finished.next_batch()
-                for part in self._client.gather([future for future in batch if future.status != "error"]):
-                    deliver(part)
-                running.difference_update(batch)
-                for future in batch:
-                    if future.status == "error":
-                        future.result()
-        except KilledWorker:
-            raise RunError(
-                "one task has killed several workers in turn; they may lack memory. Finished work is kept"
-            ) from None
+                if not ended:
+                    if len(running) > _MOST_GATHERED:
+                        time.sleep(_GATHER_SECONDS)
+                    ended.extend(finished.next_batch())
+                batch = [ended.popleft() for _ in range(min(len(ended), _MOST_GATHERED))]
+                killed = self._collect(batch, deliver)
+                errands = {future: running.pop(future) for future in batch}
+                if again := [errands[future].lost(self._delivered) for future in killed]:
+                    time.sleep(_WATCH_SECONDS)  # workers that began together also end together
+                    send(again, priority=1)
         except CancelledError:
             raise RunError(
                 "the cluster went away. Finished work is kept: run the same command to go on"
@@ -117,56 +192,31 @@ class ClusterExecutor:
             if running and self._client.status == "running":
                 self._client.cancel(list(running))
 
-    def _submit(self, tasks: list[Task]) -> list[Any]:
-        studies = [self._study] * len(tasks)
-        return self._client.map(_compute_remotely, studies, tasks, version=__version__, pure=False)
+    def _submit(self, work: _Shared, errands: list[_Errand], priority: int) -> list[Any]:
+        if not errands:
+            return []
+        for errand in errands:
+            errand.delivered_before = self._delivered
+        shared = ([part.future] * len(errands) for part in (self._study, work))
+        items = [pickle.dumps(errand.item) for errand in errands]
+        return self._client.map(_task, *shared, items, version=__version__, pure=False, priority=priority)
 
-
-@contextmanager
-def connect(address: str) -> Iterator[Client]:
-    try:
-        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise RunError(f"cannot reach a Dask scheduler at {address}: {error}") from None
-    with client:
-        yield client
-
-
-@contextmanager
-def _main_script_hidden() -> Iterator[None]:
-    """A spawned process runs the main script again, which a plain script does not expect.
-
-    Workers have no need of it: its functions travel by value.
-    """
-    main = vars(sys.modules["__main__"])
-    saved: dict[str, Any] = {name: main[name] for name in ("__file__", "__spec__") if name in main}
-    main.update(dict.fromkeys(saved))
-    try:
-        yield
-    finally:
-        main.update(saved)
-
-
-def _ignore_interrupts() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-
-
-@contextmanager
-def local_processes(workers: int) -> Iterator[Client]:
-    """Single-threaded worker processes, with every port on loopback."""
-    with (
-        _main_script_hidden(),
-        LocalCluster(
-            n_workers=workers,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            dashboard_address="127.0.0.1:0",
-            scheduler_kwargs={"dashboard": False},
-            memory_limit=0,
-            silence_logs=logging.CRITICAL,
-        ) as cluster,
-        Client(cluster, set_as_default=False) as client,
-    ):
-        # A terminal sends Ctrl-C to the workers too, and it is for the driver to stop them.
-        client.run(_ignore_interrupts)
-        yield client
+    def _collect(self, batch: list[Any], deliver: Callable[[Any], None]) -> list[Any]:
+        """Deliver the results, and return the futures that were lost with their workers."""
+        good = [future for future in batch if future.status != "error"]
+        try:
+            results = self._client.gather(good)
+        except KilledWorker:  # a result was lost before it was fetched, and so was its second computation
+            if all(future.status != "error" for future in good):
+                raise
+            return self._collect(batch, deliver)
+        for result in results:
+            if isinstance(result, str):
+                raise _refusal("a worker", result, __version__)
+            deliver(pickle.loads(result))
+            self._delivered += 1
+        failed = [future for future in batch if future not in good]
+        for future in failed:
+            with suppress(KilledWorker):
+                future.result()
+        return failed

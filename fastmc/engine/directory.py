@@ -1,66 +1,79 @@
 """The run directory: run.json, and a Parquet file in estimates/ for each finished task."""
 
 import dataclasses
-import json
-import os
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import filelock
-import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from fastmc.core.atomic import DRAFT_PATTERN, replacing
-from fastmc.engine.parts import Entry, Part, encode_part, read_entry
-from fastmc.engine.record import FORMAT, Record, Request, updated_record
+from fastmc.engine import record as records
+from fastmc.engine.lock import holding
+from fastmc.engine.marks import record_with_parts
+from fastmc.engine.overlaps import Found, Source, without_overlaps
+from fastmc.engine.parts import Entry, Part, encode_part, read_entry, read_part
+from fastmc.engine.record import Record, Request
+from fastmc.engine.record_file import read_record, write_record
+from fastmc.engine.rows import joined_rows, rows_of
+from fastmc.engine.tasks import Task
 from fastmc.errors import InputError, RunError
-from fastmc.study.grid import Cell, Grid, cell_key
+from fastmc.study.grid import ROW_COLUMNS, Cell, Grid, cell_key
 
-_RECORD, _ESTIMATES, _LOCK = "run.json", "estimates", ".lock"
+_RECORD, _ESTIMATES = "run.json", "estimates"
 _DERIVED = ("summary.csv", "report.html")
 _LABELS = ("method", "term", "status")
 
 
 class RunDirectory:
-    """`entries` lists the finished tasks of each cell. `owner` lives as long as the directory is in use."""
+    """`entries` lists the finished tasks of each cell, none of which overlap.
+
+    A writer first changes this object, and then calls `commit`, so that a refusal leaves the files as they
+    were. `owner` lives as long as the directory is in use.
+    """
 
     def __init__(self, path: Path, owner: Any = None) -> None:
         self.path, self._owner = path, owner
         self.record: Record = {}
         self.entries: dict[str, list[Entry]] = defaultdict(list)
+        self._files: list[Path] = []  # all that were found, damaged and repeated ones too
+        self._pending: dict[str, Source] = {}  # the parts that are not in estimates/ yet, by file name
         self._has_grown = False
 
     def _load(self) -> list[Path]:
         """Returns the files that are damaged."""
         # Listed before the record is read, so that it covers them even while another process writes.
-        files = sorted((self.path / _ESTIMATES).glob("[!._]*.parquet"))
-        try:
-            self.record = json.loads((self.path / _RECORD).read_text("utf-8"))
-            stored_format = self.record["format"]
-        except (ValueError, KeyError, TypeError):
-            raise RunError(
-                f"{self.path / _RECORD} is damaged, or not fastmc's; restore it from a copy"
-            ) from None
-        if stored_format != FORMAT:
-            raise RunError(
-                f"{self.path} has format {stored_format}, and this fastmc reads format {FORMAT}; upgrade it"
-            )
-        damaged = []
-        for file in files:
+        self._files = sorted((self.path / _ESTIMATES).glob("[!._]*.parquet"))
+        record, parts, damaged = read_record(self.path / _RECORD), {}, []
+        for file in self._files:
             entry = read_entry(file)
             if entry is not None and entry.file_name == file.name:
-                self.entries[cell_key(entry.task.cell)].append(entry)
+                parts[file] = entry
             elif entry is None and Entry.FILE_NAME.fullmatch(file.name):
                 damaged.append(file)
             else:
                 raise RunError(f"{file} is not one of this run's files; move it elsewhere")
+        self.record = record_with_parts(record, parts)
+        self._add([(entry, file) for file, entry in parts.items()])
         return damaged
+
+    def _add(self, parts: list[Found]) -> None:
+        by_cell = defaultdict(list)
+        for found in parts:
+            by_cell[cell_key(found[0].task.cell)].append(found)
+        folder = self.path / _ESTIMATES
+        for key, added in by_cell.items():
+            known = [(entry, self._source(entry)) for entry in self.entries.pop(key, ())]
+            for entry, _ in known:
+                self._pending.pop(entry.file_name, None)
+            for entry, source in without_overlaps(known + added, self._read):
+                self.entries[key].append(entry)
+                if not (isinstance(source, Path) and source.parent == folder):
+                    self._pending[entry.file_name] = source
 
     @classmethod
     def open(cls, path: Path) -> "RunDirectory":
@@ -73,114 +86,161 @@ class RunDirectory:
         return directory
 
     @contextmanager
-    def writing(self, request: Request) -> Iterator[None]:
-        """Hold the directory for one run, whose study must agree with the rows already there."""
+    def writing(self) -> Iterator[None]:
+        """Hold the directory for one run or merge, and load what it has."""
         try:
             self.path.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise InputError(f"cannot make the run directory {self.path}: {error.strerror}") from None
-        lock = filelock.FileLock(self.path / _LOCK, blocking=False)
-        try:
-            lock.acquire()
-        except filelock.Timeout:
-            raise RunError(
-                f"another run is writing to {self.path}; wait for it, or choose another directory"
-            ) from None
-        try:
-            self._begin(request)
+        with holding(self.path):
+            if (self.path / _RECORD).exists():
+                self._load()
+            elif strays := [name for name in (_ESTIMATES, *_DERIVED) if (self.path / name).exists()]:
+                raise RunError(f"{self.path} holds {strays[0]} but no {_RECORD}; choose another directory")
             yield
-        finally:
-            lock.release()
 
-    def _begin(self, request: Request) -> None:
-        resuming = (self.path / _RECORD).exists()
-        strays = [name for name in (_ESTIMATES, *_DERIVED) if (self.path / name).exists()]
-        if strays and not resuming:
-            raise RunError(f"{self.path} holds {strays[0]} but no {_RECORD}; choose another directory")
-        damaged = self._load() if resuming else []
-        done = [entry.task for entries in self.entries.values() for entry in entries]
-        try:
-            self.record = updated_record(self.record or None, request, done)
-        except RunError as error:
-            raise RunError(f"{self.path} holds rows of a different study: {error}") from None
-        for file in (*damaged, *self.path.glob(DRAFT_PATTERN), *(self.path / _ESTIMATES).glob(DRAFT_PATTERN)):
-            file.unlink()
-        with replacing(self.path / _RECORD) as draft:
-            draft.write_text(json.dumps(self.record, indent=2), "utf-8")
-            with draft.open("r+b") as written:  # a lost part is computed again, but a lost record is not
-                os.fsync(written.fileno())
-        (self.path / _ESTIMATES).mkdir(exist_ok=True)
-        self._cells = {cell_key(cell): cell for cell in Grid(self.record["study"]["grid"]).cells()}
+    def _all_entries(self) -> list[Entry]:
+        return [entry for entries in self.entries.values() for entry in entries]
+
+    @property
+    def done(self) -> list[Task]:
+        return [entry.task for entry in self._all_entries()]
+
+    def refusal(self, reason: str) -> RunError:
+        return RunError(
+            f"{self.path} holds rows of a different study: {reason}. "
+            "Undo the change, give a changed method a new label, or choose another directory"
+        )
+
+    def admit(self, request: Request) -> None:
+        """Add a request to the record, if its study is described like that of the rows already here."""
+        old, new, done = self.record, records.declared_record(request), self.done
+        if done and (reasons := [*records.version_conflicts(old, new), *records.conflicts(old, new, done)]):
+            raise self.refusal("; ".join(reasons))
+        self.record = records.updated_record(old, new, request, done)
+
+    def take_in(self, other: "RunDirectory") -> None:
+        """Add the rows of another run of the same study."""
+        ours, theirs = self.record or other.record, other.record
+        reasons = [
+            *records.version_conflicts(ours, theirs),
+            *records.conflicts(ours, theirs, self.done),
+        ] or [*records.conflicts(theirs, ours, other.done), *records.witness_conflicts(ours, theirs)]
+        if reasons:
+            raise RunError(f"{other.path} is not of the same study as the other runs: {'; '.join(reasons)}")
+        planned = max(record["study"]["replications"] for record in (ours, theirs))
+        self.record = records.united(ours, theirs)
+        self.record["study"]["replications"] = planned
+        parts = [(entry, other._source(entry)) for entry in other._all_entries()]
+        for found in parts:
+            self._read(*found)  # so that a damaged one shows before anything is written
+        self._add(parts)
+
+    def commit(self) -> None:
+        """Make the files agree with this object. Whenever it is cut short, they still hold every row."""
+        entries, folder = self._all_entries(), self.path / _ESTIMATES
+        self.record["marked"] = all(entry.mark for entry in entries)
+        for draft in (*self.path.glob(DRAFT_PATTERN), *folder.glob(DRAFT_PATTERN)):
+            draft.unlink()
+        write_record(self.path / _RECORD, self.record)
+        folder.mkdir(exist_ok=True)
+        for entry in entries:
+            if source := self._pending.pop(entry.file_name, None):
+                self._write(entry, source if isinstance(source, bytes) else source.read_bytes())
+        if self._files:
+            kept = {entry.file_name for entry in entries}
+            for file in (file for file in self._files if file.name not in kept):
+                self._outdate()
+                file.unlink()
+            self._files.clear()
         self._widen_factors()
 
-    def typed(self, cell: Cell) -> Cell:
-        """The cell with the types that its levels have in this directory."""
-        return self._cells[cell_key(cell)]
+    def typed_cells(self) -> dict[str, Cell]:
+        """The cells by key, with the types that their levels have in this directory."""
+        return {cell_key(cell): cell for cell in Grid(self.record["study"]["grid"]).cells()}
 
     def _widen_factors(self) -> None:
         """When 0.5 joins a factor of whole numbers, the folder must still read as one table."""
-        for entries in self.entries.values():
-            for i, entry in enumerate(entries):
-                cell = self.typed(entry.task.cell)
+        for key, cell in self.typed_cells().items():
+            for i, entry in enumerate(entries := self.entries.get(key, [])):
                 if any(type(level) is not type(entry.task.cell[factor]) for factor, level in cell.items()):
-                    table = self._read(entry, [])
+                    table = self.table(entry)
                     for factor, level in cell.items():
                         table = table.set_column(
                             table.column_names.index(factor), factor, pa.repeat(level, len(table))
                         )
                     entries[i] = dataclasses.replace(entry, task=dataclasses.replace(entry.task, cell=cell))
-                    self._write(entries[i], encode_part(table.replace_schema_metadata(), entries[i]))
+                    self._write(entries[i], encode_part(table, entries[i]))
+
+    def _outdate(self) -> None:
+        if not self._has_grown:
+            self._has_grown = True
+            self.drop_outdated()
 
     def _write(self, entry: Entry, content: bytes) -> None:
+        self._outdate()
         with replacing(self.path / _ESTIMATES / entry.file_name) as draft:
             draft.write_bytes(content)
 
     def drop_outdated(self) -> None:
-        """Remove the summary and the report, if rows have been added."""
+        """Remove the summary and the report, if the rows have changed."""
         if self._has_grown:
             for name in _DERIVED:
                 (self.path / name).unlink(missing_ok=True)
 
     def store(self, part: Part) -> None:
-        first, self._has_grown = not self._has_grown, True
-        if first:
-            self.drop_outdated()
         self._write(part.entry, part.content)
         self.entries[cell_key(part.entry.task.cell)].append(part.entry)
 
-    def _read(self, entry: Entry, labels: list[str]) -> pa.Table:
-        file = self.path / _ESTIMATES / entry.file_name
-        try:
-            with pq.ParquetFile(file, read_dictionary=labels, page_checksum_verification=True) as parquet:
-                return parquet.read(use_threads=False)
-        except (pa.ArrowException, OSError) as error:
-            raise RunError(f"{file} cannot be read ({error}); delete it and run the study again") from None
+    def _source(self, entry: Entry) -> Source:
+        name = entry.file_name
+        return self._pending.get(name) or self.path / _ESTIMATES / name
 
-    def rows(self, cell: Cell, before: int | None = None) -> pd.DataFrame:
-        """A cell's rows by replication, method and term; with `before`, only the earlier replications."""
-        entries = [e for e in self.entries[cell_key(cell)] if before is None or e.task.start < before]
+    def _read(self, entry: Entry, source: Source, labels: Collection[str] = ()) -> pa.Table:
+        return read_part(source, entry.task, list(self.record["study"].get("measures", ())), list(labels))
+
+    def table(self, entry: Entry, content: bytes | None = None) -> pa.Table:
+        """The rows of a part: a stored one, or one whose `content` is given."""
+        return self._read(entry, content or self._source(entry))
+
+    def rows(
+        self,
+        cell: Cell,
+        before: int | None = None,
+        methods: Collection[str] | None = None,
+        columns: Collection[str] | None = None,
+    ) -> pd.DataFrame:
+        """A cell's rows by replication, method and term, with labels as categoricals.
+
+        `before` keeps the earlier replications only. `methods` and `columns` keep those named.
+        """
         labels = [*_LABELS, *(factor for factor, level in cell.items() if isinstance(level, str))]
-        entries.sort(key=lambda entry: entry.task.start)
-        tables = [self._read(entry, labels) for entry in entries]
-        rows = pa.concat_tables(tables, promote_options="permissive").to_pandas(use_threads=False)
-        methods = list(self.record["study"]["methods"])
-        rank = np.array([methods.index(label) for label in rows["method"].cat.categories])
-        position = rows["replication"].to_numpy() * len(methods) + rank[rows["method"].cat.codes.to_numpy()]
-        if (np.diff(position) < 0).any():
-            rows = rows.take(np.argsort(position, kind="stable")).reset_index(drop=True)
-        return rows if before is None else rows[rows["replication"] < before]
+        tables = []
+        for entry in sorted(self.entries[cell_key(cell)], key=lambda entry: entry.task.start):
+            task = entry.task
+            own = tuple(label for label in task.methods if methods is None or label in methods)
+            wanted = Task(task.cell, own, task.start, task.stop if before is None else min(task.stop, before))
+            if wanted.size > 0:
+                tables.append(self._read(entry, self._source(entry), labels))
+                if wanted != task:
+                    tables[-1] = rows_of(tables[-1], wanted)
+                if columns is not None:
+                    tables[-1] = tables[-1].select(list(dict.fromkeys(["replication", "method", *columns])))
+        if not tables:
+            return pd.DataFrame(columns=list(columns or [*cell, *ROW_COLUMNS]))
+        return joined_rows(tables, list(self.record["study"]["methods"]), columns)
 
-    def _cells_with_rows(self) -> list[Cell]:
+    def cells_with_rows(self) -> list[Cell]:
         return [
             cell for cell in Grid(self.record["study"]["grid"]).cells() if self.entries.get(cell_key(cell))
         ]
 
     def cells(self) -> Iterator[pd.DataFrame]:
-        return map(self.rows, self._cells_with_rows())
+        return map(self.rows, self.cells_with_rows())
 
     def timings(self) -> pd.DataFrame:
         lines = []
-        for cell in self._cells_with_rows():
+        for cell in self.cells_with_rows():
             for label in self.record["study"]["methods"]:
                 own = [entry for entry in self.entries[cell_key(cell)] if label in entry.task.methods]
                 seconds = sum(entry.seconds[entry.task.methods.index(label)] for entry in own)
@@ -192,7 +252,7 @@ class RunDirectory:
 
     def notes(self) -> pd.DataFrame:
         lines = []
-        for cell in self._cells_with_rows():
+        for cell in self.cells_with_rows():
             counts = {label: Counter[str]() for label in self.record["study"]["methods"]}
             for entry in self.entries[cell_key(cell)]:
                 for label, notes in zip(entry.task.methods, entry.notes, strict=False):

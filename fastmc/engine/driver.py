@@ -1,46 +1,63 @@
 """Carrying a request out: plan what is missing, have it computed, and store it as it comes."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Protocol
 
 from fastmc.core.progress import Progress
 from fastmc.engine.directory import RunDirectory
-from fastmc.engine.parts import Entry, Part
+from fastmc.engine.executor import Executor
+from fastmc.engine.marks import Marks
+from fastmc.engine.parts import Entry, Part, compute_part
 from fastmc.engine.planning import PILOT_REPLICATIONS, Job, probes, remaining, replications_for, sized_tasks
 from fastmc.engine.record import Request
-from fastmc.engine.tasks import Task
+from fastmc.engine.threads import ThreadExecutor
+from fastmc.engine.vetting import vet
 from fastmc.errors import RunError
 from fastmc.study.grid import Cell, cell_key
 
+Work = list[tuple[Job, Sequence[Entry]]]
 
-class Executor(Protocol):
-    @property
-    def workers(self) -> int: ...
 
-    def execute(self, tasks: Sequence[Task], deliver: Callable[[Part], None]) -> None:
-        """Compute every task, and pass the parts to `deliver` one at a time."""
+def _rows_left(work: Work) -> int:
+    """Counted in replications of a method."""
+    return sum(task.size for job, entries in work for task in remaining(job, entries))
 
 
 class Driver:
     """`executor` is called when there is work, so that a finished run starts no cluster."""
 
-    def __init__(self, directory: RunDirectory, executor: Callable[[], Executor], progress: Progress) -> None:
-        self._directory, self._executor, self._progress = directory, executor, progress
+    def __init__(
+        self, directory: RunDirectory, request: Request, executor: Callable[[], Executor], progress: Progress
+    ) -> None:
+        self._directory, self._request = directory, request
+        self._executor, self._progress = executor, progress
         stored = (entry for entries in directory.entries.values() for entry in entries)
         self._working = {label for entry in stored if not entry.all_errors for label in entry.task.methods}
         self._held: list[Part] = []
+        self._has_begun = False
 
-    def carry_out(self, request: Request) -> None:
-        jobs = [self._job(request, cell) for cell in request.cells]
+    def carry_out(self) -> None:
+        request = self._request
+        typed = self._directory.typed_cells()
+        jobs = [self._job(request, cell, typed[cell_key(cell)]) for cell in request.cells]
         if request.target_mcse is not None:
             pilot = min(PILOT_REPLICATIONS, request.study.replications)
             self._complete([dataclasses.replace(job, replications=pilot) for job in jobs])
             jobs = self._planned(jobs, pilot, request.target_mcse)
         self._complete(jobs)
+        # Even with nothing to add, rows of other code must not pass for this study's.
+        self._begin(ThreadExecutor(request.study, workers=1), [])
 
-    def _job(self, request: Request, cell: Cell) -> Job:
+    def _begin(self, executor: Executor, growing: Sequence[Cell]) -> None:
+        """Try the study's code where it is about to run, and only then write to the directory."""
+        if not self._has_begun:
+            vet(self._directory, self._request, executor, growing)
+            self._directory.commit()
+            self._has_begun = True
+
+    def _job(self, request: Request, cell: Cell, typed: Cell) -> Job:
         scenario = request.study.scenario(cell)
         handlers = {label: scenario.handlers[label] for label in request.methods}
         for label, handler in handlers.items():
@@ -49,7 +66,7 @@ class Driver:
         own_code = frozenset(filter(scenario.runs_user_code, handlers))
         grains = {label: scenario.block if handler.in_blocks else 1 for label, handler in handlers.items()}
         return Job(
-            self._directory.typed(cell),
+            typed,
             grains,
             own_code,
             not scenario.compiled,
@@ -60,8 +77,8 @@ class Driver:
     def _planned(self, jobs: list[Job], pilot: int, target_mcse: float) -> list[Job]:
         planned, capped = [], 0
         for job in jobs:
-            rows = self._directory.rows(job.cell, before=pilot)
-            needed = replications_for(rows[rows["method"].isin(list(job.grains))], target_mcse)
+            rows = self._directory.rows(job.cell, before=pilot, methods=job.grains)
+            needed = replications_for(rows, target_mcse)
             capped += needed > job.replications
             planned.append(
                 dataclasses.replace(job, replications=math.ceil(min(max(needed, pilot), job.replications)))
@@ -74,17 +91,23 @@ class Driver:
         return planned
 
     def _complete(self, jobs: list[Job]) -> None:
-        work: list[tuple[Job, Sequence[Entry]]] = [
-            (job, self._directory.entries[cell_key(job.cell)]) for job in jobs
-        ]
-        left = sum(task.size for job, entries in work for task in remaining(job, entries))
+        work: Work = [(job, self._directory.entries[cell_key(job.cell)]) for job in jobs]
+        left = _rows_left(work)
         if not left:
             return
-        self._progress.expect(left)
         executor = self._executor()
-        executor.execute(probes(work, executor.workers), self._deliver)
+        self._begin(executor, [job.cell for job, entries in work if entries and remaining(job, entries)])
+        self._progress.expect(left)
+        compute = functools.partial(compute_part, mark_of=Marks(self._directory.record))
+        executor.execute(compute, probes(work, executor.workers), self._deliver)
         self._judge_held()
-        executor.execute(sized_tasks(work, executor.workers), self._deliver)
+        executor.execute(compute, sized_tasks(work, executor.workers), self._deliver)
+        self._judge_held()
+        if lost := _rows_left(work):
+            raise RunError(
+                f"Dask did not return {lost:,} of the {left:,} fits that it was given. "
+                "Finished work is kept: run the same command to go on"
+            )
 
     def _deliver(self, part: Part) -> None:
         """Errors are held back until their method has worked once, so that a mended one can start afresh."""

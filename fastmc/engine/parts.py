@@ -4,9 +4,12 @@ import dataclasses
 import hashlib
 import json
 import re
-from collections.abc import Mapping
+import sys
+import zlib
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -17,13 +20,23 @@ from fastmc.core.functions import Failure
 from fastmc.engine.clock import CLOCKS
 from fastmc.engine.replications import run_replications
 from fastmc.engine.tasks import Rows, Task
-from fastmc.study.grid import cell_key, in_cell
+from fastmc.errors import RunError
+from fastmc.study.grid import ROW_COLUMNS, cell_key, in_cell
 from fastmc.study.study import Study
 from fastmc_kernels import STATUS_NAMES
 
 _FOOTER_KEY, _NOTES_KEY = b"fastmc", b"fastmc notes"
+_STUDY_KEY, _LEVELS_KEY, _CHECKSUM_KEY = b"fastmc study", b"fastmc levels", b"fastmc checksum"
+_TEXT_COLUMNS, _WHOLE_COLUMNS = ("method", "term", "status", "message"), ("replication", "n_used")
 _MEASURED = ("estimate", "se", "lower", "upper")
 _LONGEST_MESSAGE = 500
+
+
+class Mark(NamedTuple):
+    """The study that a part comes from, as JSON. Many parts share the first text, whatever their cell."""
+
+    study: str
+    levels: str
 
 
 @dataclass(frozen=True)
@@ -37,6 +50,7 @@ class Entry:
     overhead: float  # the rest of the task's time
     all_errors: bool
     notes: tuple[Mapping[str, int], ...] = ()  # of each method, with the replications that have each
+    mark: Mark | None = None  # fastmc 0.1 wrote none
 
     @property
     def file_name(self) -> str:
@@ -88,6 +102,22 @@ def _table(rows: Rows) -> pa.Table:
     return pa.table({factor: pa.repeat(level, size) for factor, level in task.cell.items()} | columns)
 
 
+def _checksum(footer: Mapping[bytes, bytes]) -> bytes:
+    """Parquet has one for each page, but none for the footer."""
+    keys = (_FOOTER_KEY, _NOTES_KEY, _STUDY_KEY, _LEVELS_KEY)
+    return b"%08x" % zlib.crc32(b"\n".join(footer[key] for key in keys))
+
+
+def _footer(entry: Entry) -> dict[bytes, bytes]:
+    fields = dataclasses.asdict(entry)
+    notes, mark = fields.pop("notes"), fields.pop("mark")
+    footer = {_FOOTER_KEY: json.dumps(fields).encode(), _NOTES_KEY: json.dumps(notes).encode()}
+    if mark is None:
+        return footer
+    footer |= {_STUDY_KEY: mark.study.encode(), _LEVELS_KEY: mark.levels.encode()}
+    return footer | {_CHECKSUM_KEY: _checksum(footer)}
+
+
 def encode_part(table: pa.Table, entry: Entry) -> bytes:
     sink, repetitive = pa.BufferOutputStream(), [name for name in table.column_names if name not in _MEASURED]
     options = {"compression": "none", "write_statistics": False, "write_page_checksum": True}
@@ -96,28 +126,63 @@ def encode_part(table: pa.Table, entry: Entry) -> bytes:
         sink, table.schema, use_dictionary=repetitive, store_schema=False, **options
     ) as writer:
         writer.write_table(table)
-        fields = dataclasses.asdict(entry)
-        notes = fields.pop("notes")
-        writer.add_key_value_metadata({_FOOTER_KEY: json.dumps(fields), _NOTES_KEY: json.dumps(notes)})
+        writer.add_key_value_metadata(_footer(entry))
     return sink.getvalue().to_pybytes()
 
 
+def _entry_of(footer: Mapping[bytes, bytes]) -> Entry:
+    mark = None
+    if footer.keys() & {_STUDY_KEY, _LEVELS_KEY, _CHECKSUM_KEY}:
+        if footer[_CHECKSUM_KEY] != _checksum(footer):
+            raise ValueError("the checksum differs")
+        mark = Mark(sys.intern(footer[_STUDY_KEY].decode()), footer[_LEVELS_KEY].decode())
+    fields, notes = json.loads(footer[_FOOTER_KEY]), json.loads(footer.get(_NOTES_KEY, "[]"))
+    task = Task(**fields["task"] | {"methods": tuple(fields["task"]["methods"])})
+    seconds = tuple(float(spent) for spent, _ in zip(fields["seconds"], task.methods, strict=True))
+    entry = Entry(task, seconds, float(fields["overhead"]), fields["all_errors"], tuple(notes), mark)
+    if not Entry.FILE_NAME.fullmatch(entry.file_name):
+        raise ValueError("this is no task")
+    return entry
+
+
 def read_entry(path: Path) -> Entry | None:
-    """None for a file that is cut short or otherwise not a part."""
+    """None for a file that is cut short, damaged or otherwise not a part."""
     try:
-        footer = pq.read_metadata(path).metadata or {}
-        fields, notes = json.loads(footer[_FOOTER_KEY]), json.loads(footer.get(_NOTES_KEY, "[]"))
-    except (pa.ArrowException, KeyError):
+        return _entry_of(pq.read_metadata(path).metadata or {})
+    except (pa.ArrowException, KeyError, ValueError, TypeError, AttributeError):
         return None
     except OSError as error:
         if error.errno:  # the disk's fault, not the file's
             raise
         return None
-    task = Task(**fields["task"] | {"methods": tuple(fields["task"]["methods"])})
-    return Entry(task, tuple(fields["seconds"]), fields["overhead"], fields["all_errors"], tuple(notes))
 
 
-def compute_part(study: Study, task: Task) -> Part:
+def _is_whole(table: pa.Table, task: Task, measures: list[str]) -> bool:
+    """Whether the columns and the number of rows are those written. The footer alone tells them."""
+    types = dict.fromkeys([*ROW_COLUMNS, *measures], pa.float64())
+    types |= dict.fromkeys(_TEXT_COLUMNS, pa.string()) | dict.fromkeys(_WHOLE_COLUMNS, pa.int64())
+    types |= {factor: pa.scalar(level).type for factor, level in task.cell.items()}
+    found = {
+        field.name: getattr(field.type, "value_type", field.type) for field in table.schema if field.nullable
+    }
+    return found == types and len(table) > 0 and len(table) % task.size == 0
+
+
+def read_part(source: Path | bytes, task: Task, measures: list[str], labels: list[str]) -> pa.Table:
+    """A part's rows, with the columns in `labels` as dictionaries."""
+    readable = pa.BufferReader(source) if isinstance(source, bytes) else source
+    try:
+        with pq.ParquetFile(readable, read_dictionary=labels, page_checksum_verification=True) as parquet:
+            table = parquet.read(use_threads=False).replace_schema_metadata()
+            if len(table) == parquet.metadata.num_rows and _is_whole(table, task, measures):
+                return table
+        problem = "its footer is damaged"
+    except (pa.ArrowException, OSError, KeyError, ValueError) as error:
+        problem = " ".join(str(error).split())
+    raise RunError(f"{source!s:.4096} cannot be read ({problem}); delete it and run the study again")
+
+
+def compute_part(study: Study, task: Task, mark_of: Callable[[Task], Mark] | None = None) -> Part:
     """What a worker does with a task. The driver has only to write the bytes."""
     began = CLOCKS.cpu()
     scenario = study.scenario(task.cell)
@@ -126,5 +191,6 @@ def compute_part(study: Study, task: Task) -> Part:
     table = _table(rows)
     overhead = max(CLOCKS.cpu() - began - sum(rows.seconds), 0.0)
     notes = tuple(map(dict, rows.notes)) if any(rows.notes) else ()
-    entry = Entry(task, tuple(rows.seconds), overhead, rows.all_errors, notes)
+    mark = mark_of(task) if mark_of else None
+    entry = Entry(task, tuple(rows.seconds), overhead, rows.all_errors, notes, mark)
     return Part(entry, encode_part(table, entry), rows.failures[0][-1] if rows.failures else None)

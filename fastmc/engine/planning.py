@@ -6,7 +6,7 @@ A run first probes each cell. The probes' times then size the remaining tasks to
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +14,7 @@ import pandas as pd
 
 from fastmc.engine.parts import Entry
 from fastmc.engine.tasks import Task
-from fastmc.study.grid import Cell
+from fastmc.study.grid import Cell, Level
 
 PILOT_REPLICATIONS = 200
 _TASK_SECONDS = 1.0
@@ -62,7 +62,7 @@ def _split(task: Task, size: int, grain: int) -> Iterator[Task]:
         yield Task(task.cell, task.methods, max(first, task.start), min(first + size, task.stop))
 
 
-def _seconds_each(task: Task, entries: Sequence[Entry]) -> float | None:
+def seconds_each(task: Task, entries: Sequence[Entry]) -> float | None:
     """The time of one replication of this task, if each of its methods has been timed."""
     seconds = 0.0
     for label in task.methods:
@@ -77,10 +77,7 @@ def _seconds_each(task: Task, entries: Sequence[Entry]) -> float | None:
 def probes(work: Sequence[tuple[Job, Sequence[Entry]]], workers: int) -> list[Task]:
     """The first replications of whatever has not been timed, in enough pieces to occupy every worker."""
     untimed = [
-        (job, t)
-        for job, entries in work
-        for t in remaining(job, entries)
-        if _seconds_each(t, entries) is None
+        (job, t) for job, entries in work for t in remaining(job, entries) if seconds_each(t, entries) is None
     ]
     tasks: list[Task] = []
     for job, task in untimed:
@@ -95,7 +92,7 @@ def probes(work: Sequence[tuple[Job, Sequence[Entry]]], workers: int) -> list[Ta
 def sized_tasks(work: Sequence[tuple[Job, Sequence[Entry]]], workers: int) -> list[Task]:
     """All that remains, ordered so that the cells advance together and progress predicts the time left."""
     timed = [
-        (job, t, _seconds_each(t, entries) or _TASK_SECONDS)
+        (job, t, seconds_each(t, entries) or _TASK_SECONDS)
         for job, entries in work
         for t in remaining(job, entries)
     ]
@@ -110,6 +107,19 @@ def sized_tasks(work: Sequence[tuple[Job, Sequence[Entry]]], workers: int) -> li
         stagger = number * 0.618 % 1
         placed += [((i + stagger) / len(pieces), piece) for i, piece in enumerate(pieces)]
     return [task for _, task in sorted(placed, key=lambda pair: pair[0])]
+
+
+def with_every_level(cells: Iterable[Cell]) -> tuple[list[Cell], list[Cell]]:
+    """A few of the cells that between them have every level, and the others."""
+    others = dict(enumerate(cells))
+    chosen: list[Cell] = []
+    seen = set[tuple[str, Level]]()
+    for news in range(len(others.get(0, ())), 0, -1):  # first those that bring most
+        for i, cell in list(others.items()):
+            if len(cell.items() - seen) >= news:
+                chosen.append(others.pop(i))
+                seen.update(cell.items())
+    return (chosen, list(others.values())) if chosen else (list(others.values()), [])
 
 
 def replications_for(pilot: pd.DataFrame, target_mcse: float) -> float:

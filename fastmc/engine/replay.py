@@ -11,7 +11,7 @@ import pandas as pd
 from fastmc.core.batch import Batch
 from fastmc.core.frames import to_frame
 from fastmc.engine.directory import RunDirectory
-from fastmc.engine.record import Record
+from fastmc.engine.record import Record, has_code
 from fastmc.engine.replications import make_data, run_replications
 from fastmc.engine.streams import Streams
 from fastmc.engine.tasks import Task
@@ -30,18 +30,12 @@ class Replay:
     name: str  # of the cell and the replication, fit for a folder
 
 
-def _has_code(part: Any) -> bool:
-    if isinstance(part, Mapping):
-        return "fingerprint" in part or any(map(_has_code, part.values()))
-    return isinstance(part, list) and any(map(_has_code, part))
-
-
 def _stored_study(record: Record, cell: Cell) -> Study:
     """As much of the study as makes this cell's data."""
     fields, used = record["study"], set[str]()
     values = Grid(fields["grid"]).values(cell)
     parts = {name: substitute(fields[name], values, used) for name in ("population", "missing", "analysis")}
-    if _has_code(parts):
+    if has_code(parts):
         raise InputError("these data came from Python functions; call fastmc.replay(..., study=your_study)")
     return Study(**parts, methods={}, seed=fields["seed"], folder=record["folder"])
 

@@ -3,7 +3,8 @@
 import functools
 import itertools
 import numbers
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from fastmc.analysis.fits import Fits
 from fastmc.core.batch import Batch
 from fastmc.core.frames import to_frame
 from fastmc.core.functions import Failure
+from fastmc.core.workers import single_threaded
 from fastmc.engine.clock import CLOCKS
 from fastmc.engine.streams import Streams
 from fastmc.engine.tasks import Rows, Task
@@ -20,6 +22,11 @@ from fastmc.methods.method import Handler
 from fastmc.study.scenario import Scenario
 
 _MOST_IMPUTED = 2**24  # values held at once, unless one replication needs more
+
+
+def has_own_code(scenario: Scenario, labels: Iterable[str]) -> bool:
+    """Whether these methods' rows involve any function of the user's."""
+    return not scenario.compiled or any(map(scenario.runs_user_code, labels))
 
 
 def make_data(scenario: Scenario, streams: Streams, first: int) -> Batch:
@@ -98,19 +105,16 @@ def _run_method(
 
 def _run_block(scenario: Scenario, streams: Streams, first: int, batch: Batch, rows: Rows) -> None:
     here, wanted = rows.span(first, len(batch))
-    rows.truth[here] = np.concatenate(list(_truths(scenario, batch)), axis=1)[wanted, None]
+    if rows.has_truth:
+        rows.truth[here] = np.concatenate(list(_truths(scenario, batch)), axis=1)[wanted, None]
     missing_rate = (~batch.complete_rows(scenario.setting.incomplete)).mean(axis=1)
     rows.missing_rate[here] = missing_rate[wanted, None, None]
     for method in range(len(rows.task.methods)):
         _run_method(scenario, streams, first, batch, method, rows)
 
 
-def run_replications(scenario: Scenario, seed: int, task: Task) -> Rows:
-    rows, streams, block = (
-        Rows(task, scenario.terms, scenario.measures),
-        Streams(seed, task.cell),
-        scenario.block,
-    )
+def _fill(scenario: Scenario, streams: Streams, rows: Rows) -> None:
+    task, block = rows.task, scenario.block
     for first in range(task.start - task.start % block, task.stop, block):
         try:
             batch = make_data(scenario, streams, first)
@@ -121,4 +125,11 @@ def run_replications(scenario: Scenario, seed: int, task: Task) -> Rows:
                 rows.put(first, method, scenario.setting.failed(Failure.of(error, "making the data")))
         else:
             _run_block(scenario, streams, first, batch[: task.stop - first], rows)
+
+
+def run_replications(scenario: Scenario, seed: int, task: Task, with_truth: bool = True) -> Rows:
+    """A task's rows. True values can take long, so a trial leaves them out."""
+    rows = Rows(task, scenario.terms, scenario.measures, with_truth)
+    with single_threaded() if has_own_code(scenario, task.methods) else nullcontext():
+        _fill(scenario, Streams(seed, task.cell), rows)
     return rows

@@ -32,8 +32,8 @@ class Task:
 class Rows:
     """A task's results, as (replications, methods, terms) arrays."""
 
-    def __init__(self, task: Task, terms: list[str], measures: Iterable[str]) -> None:
-        self.task, self.terms = task, terms
+    def __init__(self, task: Task, terms: list[str], measures: Iterable[str], has_truth: bool) -> None:
+        self.task, self.terms, self.has_truth = task, terms, has_truth
         shape = (task.replications, len(task.methods), len(terms))
         self.estimate, self.se, self.df, self.truth, self.missing_rate = np.full((5, *shape), np.nan)
         self.limits = np.full((2, *shape), np.nan)  # where a method gives its own

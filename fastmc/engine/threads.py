@@ -7,8 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import dask.threaded
 
-from fastmc.engine.parts import Part, compute_part
-from fastmc.engine.tasks import Task
+from fastmc.engine.executor import Item, Result
 from fastmc.study.study import Study
 
 
@@ -18,16 +17,19 @@ class ThreadExecutor:
     def __init__(self, study: Study, workers: int) -> None:
         self._study, self.workers = study, workers
 
-    def execute(self, tasks: Sequence[Task], deliver: Callable[[Part], None]) -> None:
+    def execute(
+        self, work: Callable[[Study, Item], Result], items: Sequence[Item], deliver: Callable[[Result], None]
+    ) -> None:
         lock = threading.Lock()
 
-        def run(task: Task) -> None:
-            part = compute_part(self._study, task)
+        def run(item: Item) -> None:
+            result = work(self._study, item)
             with lock:
-                deliver(part)
+                deliver(result)
 
         # Dask starts independent tasks in the order of their keys.
-        graph = {f"task-{i:09d}": (functools.partial(run, task),) for i, task in enumerate(tasks)}
+        graph = {f"task-{i:09d}": (functools.partial(run, item),) for i, item in enumerate(items)}
         # Leaving the pool waits for running tasks, so Ctrl-C loses none of them.
         with ThreadPoolExecutor(self.workers, thread_name_prefix="fastmc") as pool:
-            dask.threaded.get(graph, list(graph), pool=pool, chunksize=1)
+            # Without the process's registered callbacks: a cache among them would skip keys that it knows.
+            dask.threaded.get(graph, list(graph), pool=pool, chunksize=1, callbacks=())

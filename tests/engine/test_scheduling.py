@@ -73,7 +73,7 @@ def listening():
 
 
 def test_no_port_is_open_to_other_machines():
-    from fastmc.engine.cluster import local_processes
+    from fastmc.engine.clients import local_processes
 
     def spy(rng, data):
         assert len(listening()) == before
