@@ -1,9 +1,10 @@
 """How many threads or processes to use."""
 
 import functools
+import os
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -13,6 +14,7 @@ from dask.system import CPU_COUNT
 from fastmc.errors import whole_number
 
 MOST_WORKERS = 1024
+_SEARCHING = threading.Lock()
 
 
 def worker_count(asked: int | None) -> int:
@@ -20,12 +22,33 @@ def worker_count(asked: int | None) -> int:
     return CPU_COUNT if asked is None else whole_number("workers", asked, 1, MOST_WORKERS)
 
 
+@contextmanager
+def environment_restored(names: Collection[str]) -> Iterator[None]:
+    """Undo what a library does to these environment variables."""
+    saved = {name: os.environ[name] for name in names if name in os.environ}
+    try:
+        yield
+    finally:
+        for name in set(names) - saved.keys():
+            os.environ.pop(name, None)
+        os.environ.update(saved)
+
+
 @functools.lru_cache(maxsize=1)
 def _thread_pools(modules: int) -> Any:
     """The search takes milliseconds, so it is repeated only when the number of `modules` has changed."""
-    from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
+    with environment_restored(["KMP_DUPLICATE_LIB_OK"]):  # which the import sets
+        from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
 
     return ThreadpoolController()
+
+
+def _set_threads(library: Any, count: int) -> None:
+    """A recent threadpoolctl lets only one thread at a time control OpenBLAS, and workers take turns."""
+    hand_over = getattr(library, "clear_controlling_thread", lambda force: None)
+    hand_over(force=True)
+    library.set_num_threads(count)
+    hand_over(force=True)
 
 
 class _BlasLimit:
@@ -41,7 +64,7 @@ class _BlasLimit:
             self._holders += 1
             for library in pools.select(user_api="blas").lib_controllers:
                 self._before.setdefault(library.filepath, (library, library.num_threads))
-                library.set_num_threads(1)
+                _set_threads(library, 1)
         try:
             yield
         finally:
@@ -49,7 +72,7 @@ class _BlasLimit:
                 self._holders -= 1
                 while self._before and not self._holders:
                     library, threads = self._before.popitem()[1]
-                    library.set_num_threads(threads)
+                    _set_threads(library, threads)
 
 
 _BLAS = _BlasLimit()
@@ -63,7 +86,8 @@ def single_threaded() -> Iterator[None]:
     """
     with ExitStack() as restore:
         numba_threads = numba.get_num_threads()  # this may load OpenMP, so it comes first
-        pools = _thread_pools(len(sys.modules))
+        with _SEARCHING:
+            pools = _thread_pools(len(sys.modules))
         restore.enter_context(pools.select(user_api="openmp").limit(limits=1))
         restore.enter_context(_BLAS.held(pools))
         numba.set_num_threads(1)

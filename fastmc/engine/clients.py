@@ -1,7 +1,6 @@
 """Getting a Dask client for a run, and leaving the process as it was found."""
 
 import logging
-import os
 import signal
 import sys
 from collections.abc import Iterator
@@ -12,6 +11,7 @@ from typing import Any
 import dask
 from distributed import Client, LocalCluster
 
+from fastmc.core.workers import environment_restored
 from fastmc.errors import InputError, RunError
 
 _CONNECT_SECONDS = 15
@@ -51,19 +51,6 @@ def _main_script_hidden() -> Iterator[None]:
         main.__spec__ = saved
 
 
-@contextmanager
-def _environment_restored() -> Iterator[None]:
-    """Dask hands variables to a new worker by setting them in this process."""
-    names = {"PYTHONHASHSEED", *dask.config.get("distributed.nanny.pre-spawn-environ")}
-    saved = {name: os.environ[name] for name in names if name in os.environ}
-    try:
-        yield
-    finally:
-        for name in names - saved.keys():
-            os.environ.pop(name, None)
-        os.environ.update(saved)
-
-
 def _ignore_interrupts() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
@@ -71,8 +58,10 @@ def _ignore_interrupts() -> None:
 @contextmanager
 def local_processes(workers: int) -> Iterator[Client]:
     """Single-threaded worker processes, with every port on loopback."""
+    # Dask hands variables to a new worker by setting them in this process.
+    handed = ["PYTHONHASHSEED", "__DASK_PARENT_PID", *dask.config.get("distributed.nanny.pre-spawn-environ")]
     with (
-        _environment_restored(),
+        environment_restored(handed),
         _main_script_hidden(),
         LocalCluster(
             n_workers=workers,

@@ -12,10 +12,13 @@ from fastmc.engine.marks import Marks
 from fastmc.engine.parts import Entry, Part, compute_part
 from fastmc.engine.planning import PILOT_REPLICATIONS, Job, probes, remaining, replications_for, sized_tasks
 from fastmc.engine.record import Request
+from fastmc.engine.tasks import Task
 from fastmc.engine.threads import ThreadExecutor
+from fastmc.engine.trials import WorkerCheck
 from fastmc.engine.vetting import vet
 from fastmc.errors import RunError
 from fastmc.study.grid import Cell, cell_key
+from fastmc.study.study import Study
 
 Work = list[tuple[Job, Sequence[Entry]]]
 
@@ -23,6 +26,11 @@ Work = list[tuple[Job, Sequence[Entry]]]
 def _rows_left(work: Work) -> int:
     """Counted in replications of a method."""
     return sum(task.size for job, entries in work for task in remaining(job, entries))
+
+
+def _compute(check: WorkerCheck, marks: Marks, study: Study, task: Task) -> Part:
+    check(study)
+    return compute_part(study, task, marks(task))
 
 
 class Driver:
@@ -36,7 +44,7 @@ class Driver:
         stored = (entry for entries in directory.entries.values() for entry in entries)
         self._working = {label for entry in stored if not entry.all_errors for label in entry.task.methods}
         self._held: list[Part] = []
-        self._has_begun = False
+        self._compute: Callable[[Study, Task], Part] | None = None
 
     def carry_out(self) -> None:
         request = self._request
@@ -50,12 +58,13 @@ class Driver:
         # Even with nothing to add, rows of other code must not pass for this study's.
         self._begin(ThreadExecutor(request.study, workers=1), [])
 
-    def _begin(self, executor: Executor, growing: Sequence[Cell]) -> None:
-        """Try the study's code where it is about to run, and only then write to the directory."""
-        if not self._has_begun:
-            vet(self._directory, self._request, executor, growing)
+    def _begin(self, executor: Executor, growing: Sequence[Cell]) -> Callable[[Study, Task], Part]:
+        """Try the study's code where it is about to run, and only then write to the directory, once."""
+        if self._compute is None:
+            check = vet(self._directory, self._request, executor, growing)
             self._directory.commit()
-            self._has_begun = True
+            self._compute = functools.partial(_compute, check, Marks(self._directory.record))
+        return self._compute
 
     def _job(self, request: Request, cell: Cell, typed: Cell) -> Job:
         scenario = request.study.scenario(cell)
@@ -96,9 +105,9 @@ class Driver:
         if not left:
             return
         executor = self._executor()
-        self._begin(executor, [job.cell for job, entries in work if entries and remaining(job, entries)])
+        growing = [job.cell for job, entries in work if entries and remaining(job, entries)]
+        compute = self._begin(executor, growing)
         self._progress.expect(left)
-        compute = functools.partial(compute_part, mark_of=Marks(self._directory.record))
         executor.execute(compute, probes(work, executor.workers), self._deliver)
         self._judge_held()
         executor.execute(compute, sized_tasks(work, executor.workers), self._deliver)

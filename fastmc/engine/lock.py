@@ -1,20 +1,18 @@
 """One writer at a time in a run directory."""
 
-import errno
 import socket
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
-import filelock
 import psutil  # type: ignore[import-untyped]
 
 from fastmc.errors import RunError
 
 _LOCK, _LEASE = ".lock", ".lease"
-_NO_LOCKS = {errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOTSUP, errno.EINVAL}
 _RENEWAL_SECONDS = 10
 _LEASE_SECONDS = 120
 
@@ -58,30 +56,22 @@ def _leasing(folder: Path) -> Iterator[None]:
         lease.unlink(missing_ok=True)
 
 
-def _acquired(lock: filelock.BaseFileLock, folder: Path) -> bool:
-    """False on a disk that has no locks, as many of clusters do not."""
-    try:
-        lock.acquire()
-    except filelock.Timeout:
-        raise _busy(folder) from None
-    except NotImplementedError:
-        return False
-    except OSError as error:
-        if error.errno not in _NO_LOCKS:
-            raise
-        return False
-    return True
+def _lock(file: BinaryIO, release: ExitStack) -> None:
+    import fcntl
+
+    fcntl.flock(file.fileno(), fcntl.LOCK_EX | fcntl.LOCK_NB)
+    # Closing is not enough while a child that a user's function forked still has the file.
+    release.callback(fcntl.flock, file.fileno(), fcntl.LOCK_UN)
 
 
 @contextmanager
 def holding(folder: Path) -> Iterator[None]:
     """Keep other runs out of a folder; a RunError if one is in it."""
-    lock = filelock.FileLock(folder / _LOCK, blocking=False)
-    if not _acquired(lock, folder):
-        with _leasing(folder):
-            yield
-        return
-    try:
+    with (folder / _LOCK).open("ab") as file, ExitStack() as release:
+        try:
+            _lock(file, release)
+        except (BlockingIOError, PermissionError):
+            raise _busy(folder) from None
+        except (ImportError, OSError):  # no flock here, as on Windows and on the disks of many clusters
+            release.enter_context(_leasing(folder))
         yield
-    finally:
-        lock.release()

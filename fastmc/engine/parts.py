@@ -6,7 +6,7 @@ import json
 import re
 import sys
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -179,10 +179,11 @@ def read_part(source: Path | bytes, task: Task, measures: list[str], labels: lis
         problem = "its footer is damaged"
     except (pa.ArrowException, OSError, KeyError, ValueError) as error:
         problem = " ".join(str(error).split())
-    raise RunError(f"{source!s:.4096} cannot be read ({problem}); delete it and run the study again")
+    name = source if isinstance(source, Path) else "a part in memory"
+    raise RunError(f"{name} cannot be read ({problem}); delete it and run the study again")
 
 
-def compute_part(study: Study, task: Task, mark_of: Callable[[Task], Mark] | None = None) -> Part:
+def compute_part(study: Study, task: Task, mark: Mark | None = None) -> Part:
     """What a worker does with a task. The driver has only to write the bytes."""
     began = CLOCKS.cpu()
     scenario = study.scenario(task.cell)
@@ -191,6 +192,5 @@ def compute_part(study: Study, task: Task, mark_of: Callable[[Task], Mark] | Non
     table = _table(rows)
     overhead = max(CLOCKS.cpu() - began - sum(rows.seconds), 0.0)
     notes = tuple(map(dict, rows.notes)) if any(rows.notes) else ()
-    mark = mark_of(task) if mark_of else None
     entry = Entry(task, tuple(rows.seconds), overhead, rows.all_errors, notes, mark)
     return Part(entry, encode_part(table, entry), rows.failures[0][-1] if rows.failures else None)

@@ -10,6 +10,7 @@ import pandas as pd
 
 from fastmc.core.batch import Batch
 from fastmc.core.frames import to_frame
+from fastmc.engine.agreement import disagreements
 from fastmc.engine.directory import RunDirectory
 from fastmc.engine.record import Record, has_code
 from fastmc.engine.replications import make_data, run_replications
@@ -30,14 +31,16 @@ class Replay:
     name: str  # of the cell and the replication, fit for a folder
 
 
-def _stored_study(record: Record, cell: Cell) -> Study:
-    """As much of the study as makes this cell's data."""
+def _stored_study(record: Record, cell: Cell, labels: list[str]) -> Study:
+    """As much of the study as makes this cell's data, with those of these methods that need no code."""
     fields, used = record["study"], set[str]()
     values = Grid(fields["grid"]).values(cell)
     parts = {name: substitute(fields[name], values, used) for name in ("population", "missing", "analysis")}
     if has_code(parts):
         raise InputError("these data came from Python functions; call fastmc.replay(..., study=your_study)")
-    return Study(**parts, methods={}, seed=fields["seed"], folder=record["folder"])
+    methods = {label: substitute(fields["methods"][label], values, used) for label in labels}
+    methods = {label: options for label, options in methods.items() if not has_code(options)}
+    return Study(**parts, methods=methods, seed=fields["seed"], folder=record["folder"])
 
 
 def _only_cell(directory: RunDirectory, where: Mapping[str, Any] | None) -> Cell:
@@ -66,8 +69,10 @@ def replay_replication(
         raise InputError(
             f"there is no replication {replication}{place}; they run from 0 to {rows['replication'].max()}"
         )
+    # The fit to the complete data shows best whether they are the run's; without it, the others do.
+    labels = ["full"] if (fits["method"] == "full").any() else list(fits["method"].unique())
     if study is None:
-        study = _stored_study(directory.record, cell)
+        study = _stored_study(directory.record, cell, labels)
         scenario = study.scenario({})
     else:
         scenario = study.scenario(study.factors.cells(cell)[0])
@@ -77,12 +82,14 @@ def replay_replication(
         batch = make_data(scenario, Streams(seed, cell), first)
     except Exception as error:
         raise RunError(f"replication {replication} has no data: making them raised {error!r}") from error
-    again = run_replications(scenario, seed, Task(cell, ("full",), replication, replication + 1))
-    full = fits.loc[fits["method"] == "full", "estimate"]
+    known = tuple(label for label in labels if label in study.methods)
+    task = Task(cell, known or ("full",), replication, replication + 1)
+    again = run_replications(scenario, seed, task, with_truth=False)
+    stored = {name: fits.loc[fits["method"].isin(known), name].to_numpy() for name in ("estimate", "se")}
     if (
         any(directory.record["data"].get(file) != mark for file, mark in study.table_fingerprints().items())
         or not np.isclose(again.missing_rate.flat[0], fits["missing_rate"].iloc[0])
-        or (len(full) and not np.allclose(again.estimate.ravel(), full, equal_nan=True))
+        or (known and any(disagreements(stored, {name: getattr(again, name).ravel() for name in stored})))
     ):
         raise RunError(
             "the data come out differently now; replay needs the run's own study, data files and versions: "

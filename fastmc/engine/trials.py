@@ -16,8 +16,8 @@ from fastmc.engine.planning import with_every_level
 from fastmc.engine.replications import make_data, run_replications
 from fastmc.engine.streams import Streams
 from fastmc.engine.tasks import Task
-from fastmc.engine.witnesses import DATA, Witnesses, of_method
-from fastmc.errors import InputError
+from fastmc.engine.witnesses import DATA, Witnesses, contradictions, of_method
+from fastmc.errors import InputError, RunError
 from fastmc.study.grid import Cell, in_cell
 from fastmc.study.scenario import Scenario
 from fastmc.study.study import Study
@@ -146,7 +146,7 @@ def _require_reproducible(study: Study, trials: Trials) -> None:
         _try(study, cell, trials.methods, replication, watch)
 
 
-def _witnesses(study: Study, trials: Trials) -> Iterator[tuple[str, str, Signature]]:
+def _signatures(study: Study, trials: Trials) -> Iterator[tuple[str, str, Signature]]:
     """Of the data in each witnessed cell, and of the user's own methods in the first."""
     for i, (key, cell) in enumerate(trials.witnessed.items()):
         values, holes = _data(study, cell, 0)
@@ -157,6 +157,13 @@ def _witnesses(study: Study, trials: Trials) -> Iterator[tuple[str, str, Signatu
             outcome = _outcome(study, Task(cell, (label,), 0, 1))
             groups = [outcome["estimate"], outcome["se"], *map(outcome.get, study.measures)]
             yield of_method(label), key, signature(np.array(groups))
+
+
+def witnesses_of(study: Study, trials: Trials) -> Witnesses:
+    found: Witnesses = {}
+    for made, key, mark in _signatures(study, trials):
+        found.setdefault(made, {})[key] = [mark]
+    return found
 
 
 def run_trials(study: Study, trials: Trials) -> Witnesses:
@@ -171,7 +178,25 @@ def run_trials(study: Study, trials: Trials) -> Witnesses:
         finally:
             np.random.set_state(numpy_state)
             random.setstate(python_state)
-    found: Witnesses = {}
-    for made, key, mark in _witnesses(study, trials):
-        found.setdefault(made, {})[key] = [mark]
-    return found
+    return witnesses_of(study, trials)
+
+
+class WorkerCheck:
+    """Holds each worker process, before its first task, to the witnesses that the run began with."""
+
+    def __init__(self, trials: Trials, witnesses: Witnesses, has_passed: bool = True) -> None:
+        self._trials, self._witnesses, self._has_passed = trials, witnesses, has_passed
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        first = dict(itertools.islice(self._trials.witnessed.items(), 1))
+        return WorkerCheck, (Trials((), self._trials.methods, first), self._witnesses, False)
+
+    def __call__(self, study: Study) -> None:
+        if self._has_passed:
+            return
+        if differing := dict(contradictions(self._witnesses, witnesses_of(study, self._trials))):
+            raise RunError(
+                f"{' and '.join(differing)} come out differently on two workers; give all of them the same "
+                "modules, files and libraries"
+            )
+        self._has_passed = True

@@ -17,7 +17,7 @@ from fastmc.engine.record import Request, has_code
 from fastmc.engine.replications import has_own_code
 from fastmc.engine.rows import difference
 from fastmc.engine.tasks import Task
-from fastmc.engine.trials import Trials, run_trials
+from fastmc.engine.trials import Trials, WorkerCheck, run_trials
 from fastmc.engine.witnesses import DATA, Witnesses, contradictions, joined, witness_key
 from fastmc.errors import FastmcError
 from fastmc.study.grid import Cell, Grid, cell_key, describe_cell
@@ -48,7 +48,9 @@ def _as_declared(study: Study, cells: Sequence[Cell]) -> list[Cell]:
     ]
 
 
-def _check_trials(directory: RunDirectory, request: Request, executor: Executor, stored: list[Cell]) -> None:
+def _check_trials(
+    directory: RunDirectory, request: Request, executor: Executor, stored: list[Cell]
+) -> WorkerCheck:
     study = request.study
     grid, known = Grid(study.as_data()["grid"]), directory.record["witnesses"]
 
@@ -63,13 +65,14 @@ def _check_trials(directory: RunDirectory, request: Request, executor: Executor,
     witnessed = keyed([*shared[:most], *again[:most], *with_every_level(request.cells)[0][:most]])
     own = [cell for cell in request.cells if has_own_code(study.scenario(cell), request.methods)]
 
-    def judge(found: Witnesses) -> None:
-        for made, key in contradictions(known, found):
-            if made == DATA and key in with_rows:
-                raise directory.refusal(f"the data{_place(with_rows[key])} come out differently, {_CAUSES}")
-        directory.record["witnesses"] = joined(known, found)
-
-    executor.execute(run_trials, [Trials(own, request.methods, witnessed)], judge)
+    trials, results = Trials(own, request.methods, witnessed), list[Witnesses]()
+    executor.execute(run_trials, [trials], results.append)
+    (found,) = results
+    for made, key in contradictions(known, found):
+        if made == DATA and key in with_rows:
+            raise directory.refusal(f"the data{_place(with_rows[key])} come out differently, {_CAUSES}")
+    directory.record["witnesses"] = joined(known, found)
+    return WorkerCheck(trials, found)
 
 
 def _earliest(entries: Sequence[Entry], label: str) -> Entry | None:
@@ -155,14 +158,18 @@ def _check_rows(directory: RunDirectory, study: Study, executor: Executor, tasks
     executor.execute(functools.partial(_recompute, dropped=dropped), tasks, judge)
 
 
-def vet(directory: RunDirectory, request: Request, executor: Executor, growing: Sequence[Cell]) -> None:
+def vet(
+    directory: RunDirectory, request: Request, executor: Executor, growing: Sequence[Cell]
+) -> WorkerCheck:
     """Refuse code that the seed does not determine, or that no longer makes the stored rows.
 
-    `growing` are the cells that have rows and are about to get more. The record gains the witnesses.
+    `growing` are the cells that have rows and are about to get more. The record gains the witnesses, and
+    the result holds other workers to them.
     """
     study = request.study
     stored = _as_declared(study, directory.cells_with_rows())
-    _check_trials(directory, request, executor, stored)
+    check = _check_trials(directory, request, executor, stored)
     if stored:
         tasks = _samples(directory, list(_chosen(directory, study, stored, growing)))
         _check_rows(directory, study, executor, tasks)
+    return check

@@ -2,10 +2,11 @@
 
 import errno
 import json
+import os
 import shutil
+import socket
 from pathlib import Path
 
-import filelock
 import numpy as np
 import pandas as pd
 import pytest
@@ -88,13 +89,37 @@ def test_a_fraction_can_join_whole_levels(tmp_path):
     assert sorted(pd.read_parquet(tmp_path / "estimates")["mean"].unique()) == [0, 0.5, 1, 2]
 
 
-def test_two_runs_cannot_write_one_directory(tmp_path):
+def refuse_flock(monkeypatch, code):
+    def flock(*arguments):
+        raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr("fcntl.flock", flock)
+
+
+@pytest.mark.parametrize("flock_error", [None, errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP])
+def test_two_runs_cannot_write_one_directory(flock_error, tmp_path, monkeypatch):
+    if flock_error:
+        refuse_flock(monkeypatch, flock_error)
+
     def intruder(rng, data):
         fastmc.run(small(), tmp_path)
 
     with pytest.raises(fastmc.RunError, match="another run is writing"):
-        fastmc.run(small(methods={"intruder": intruder}), tmp_path, replications=1)
-    assert filelock.FileLock(tmp_path / ".lock").acquire(blocking=False)
+        fastmc.run(small(methods={"intruder": intruder}), tmp_path, replications=1, methods="intruder")
+    assert_same_rows(fastmc.run(small(), tmp_path), fastmc.run(small()))
+
+
+def test_without_flock_the_hold_of_a_killed_run_lapses(tmp_path, monkeypatch):
+    refuse_flock(monkeypatch, errno.ENOSYS)
+    lease = tmp_path / ".lease"
+    lease.write_text("another-machine 1")
+    with pytest.raises(fastmc.RunError, match="another run is writing"):
+        fastmc.run(small(), tmp_path, replications=1)
+    os.utime(lease, (0, 0))
+    fastmc.run(small(), tmp_path, replications=1)
+    lease.write_text(f"{socket.gethostname()} {2**30}")
+    fastmc.run(small(), tmp_path, replications=2)
+    assert not lease.exists()
 
 
 def test_another_programs_files_are_left_alone(tmp_path):
