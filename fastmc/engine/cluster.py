@@ -38,7 +38,7 @@ def _refusal(worker: str, found: str, wanted: str) -> RunError:
     return RunError(f"{worker} has {found}, and this run needs fastmc {wanted}; install that on every worker")
 
 
-def compute_remotely(study: bytes, work: bytes, item: bytes, version: str) -> bytes:
+def _compute_remotely(study: bytes, work: bytes, item: bytes, version: str) -> bytes:
     """What a worker does with a task."""
     if version != __version__:
         raise _refusal("a worker", f"fastmc {__version__}", version)
@@ -56,7 +56,8 @@ def _unpickled(shared: bytes) -> Any:
 
 
 def _travelling_functions() -> tuple[Callable[[], str], Callable[..., bytes | str]]:
-    """They use no global name of this module, so they also run where fastmc is absent or different."""
+    """They refer to nothing of fastmc's, so they also load where it is absent or different."""
+    compute = pickle.dumps(_compute_remotely)
 
     def installed() -> str:
         try:
@@ -68,14 +69,9 @@ def _travelling_functions() -> tuple[Callable[[], str], Callable[..., bytes | st
         """The result; or what a worker has instead, which joined after the run began."""
         if installed() != f"fastmc {version}":
             return installed()
-        from fastmc.engine.cluster import compute_remotely
-
-        return compute_remotely(study, work, item, version)
+        return pickle.loads(compute)(study, work, item, version)
 
     return installed, fastmc_task
-
-
-_installed, _task = _travelling_functions()
 
 
 @dataclass
@@ -126,11 +122,12 @@ class ClusterExecutor:
 
     def __init__(self, study: Study, client: Client, say: Callable[[str], None]) -> None:
         self._client, self._say, self._study = client, say, _Shared(client, study)
+        installed, self._task = _travelling_functions()
         self._ended, self._delivered = threading.Event(), 0
         self._threads = sum(client.nthreads().values())
         if not self._threads:
             say("Waiting for the cluster's first worker.")
-        for address, found in client.run(_installed, on_error="ignore").items():
+        for address, found in client.run(installed, on_error="ignore").items():
             if found != f"fastmc {__version__}":
                 raise _refusal(f"the worker at {address}", found, __version__)
 
@@ -199,7 +196,9 @@ class ClusterExecutor:
             errand.delivered_before = self._delivered
         shared = ([part.future] * len(errands) for part in (self._study, work))
         items = [pickle.dumps(errand.item) for errand in errands]
-        return self._client.map(_task, *shared, items, version=__version__, pure=False, priority=priority)
+        return self._client.map(
+            self._task, *shared, items, version=__version__, pure=False, priority=priority
+        )
 
     def _collect(self, batch: list[Any], deliver: Callable[[Any], None]) -> list[Any]:
         """Deliver the results, and return the futures that were lost with their workers."""

@@ -1,6 +1,7 @@
 """The run directory: run.json, and a Parquet file in estimates/ for each finished task."""
 
 import dataclasses
+import itertools
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
@@ -214,21 +215,23 @@ class RunDirectory:
 
         `before` keeps the earlier replications only. `methods` and `columns` keep those named.
         """
-        labels = [*_LABELS, *(factor for factor, level in cell.items() if isinstance(level, str))]
-        tables = []
+        wanted = []
         for entry in sorted(self.entries[cell_key(cell)], key=lambda entry: entry.task.start):
             task = entry.task
             own = tuple(label for label in task.methods if methods is None or label in methods)
-            wanted = Task(task.cell, own, task.start, task.stop if before is None else min(task.stop, before))
-            if wanted.size > 0:
-                tables.append(self._read(entry, self._source(entry), labels))
-                if wanted != task:
-                    tables[-1] = rows_of(tables[-1], wanted)
-                if columns is not None:
-                    tables[-1] = tables[-1].select(list(dict.fromkeys(["replication", "method", *columns])))
-        if not tables:
+            stop = task.stop if before is None else min(task.stop, before)
+            if own and stop > task.start:
+                wanted.append((entry, Task(task.cell, own, task.start, stop)))
+        if not wanted:
             return pd.DataFrame(columns=list(columns or [*cell, *ROW_COLUMNS]))
-        return joined_rows(tables, list(self.record["study"]["methods"]), columns)
+        labels = [*_LABELS, *(factor for factor, level in cell.items() if isinstance(level, str))]
+
+        def read(entry: Entry, task: Task) -> pa.Table:
+            table = self._read(entry, self._source(entry), labels)
+            return table if task == entry.task else rows_of(table, task)
+
+        tasks, order = [task for _, task in wanted], list(self.record["study"]["methods"])
+        return joined_rows(cell, tasks, itertools.starmap(read, wanted), order, columns)
 
     def cells_with_rows(self) -> list[Cell]:
         return [

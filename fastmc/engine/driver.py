@@ -105,7 +105,7 @@ class Driver:
         if not left:
             return
         executor = self._executor()
-        growing = [job.cell for job, entries in work if entries and remaining(job, entries)]
+        growing = [job.cell for job, entries in work if remaining(job, entries)]
         compute = self._begin(executor, growing)
         self._progress.expect(left)
         executor.execute(compute, probes(work, executor.workers), self._deliver)

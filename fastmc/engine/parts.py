@@ -27,7 +27,7 @@ from fastmc_kernels import STATUS_NAMES
 
 _FOOTER_KEY, _NOTES_KEY = b"fastmc", b"fastmc notes"
 _STUDY_KEY, _LEVELS_KEY, _CHECKSUM_KEY = b"fastmc study", b"fastmc levels", b"fastmc checksum"
-_TEXT_COLUMNS, _WHOLE_COLUMNS = ("method", "term", "status", "message"), ("replication", "n_used")
+TEXT_COLUMNS, _WHOLE_COLUMNS = ("method", "term", "status", "message"), ("replication", "n_used")
 _MEASURED = ("estimate", "se", "lower", "upper")
 _LONGEST_MESSAGE = 500
 
@@ -160,7 +160,7 @@ def read_entry(path: Path) -> Entry | None:
 def _is_whole(table: pa.Table, task: Task, measures: list[str]) -> bool:
     """Whether the columns and the number of rows are those written. The footer alone tells them."""
     types = dict.fromkeys([*ROW_COLUMNS, *measures], pa.float64())
-    types |= dict.fromkeys(_TEXT_COLUMNS, pa.string()) | dict.fromkeys(_WHOLE_COLUMNS, pa.int64())
+    types |= dict.fromkeys(TEXT_COLUMNS, pa.string()) | dict.fromkeys(_WHOLE_COLUMNS, pa.int64())
     types |= {factor: pa.scalar(level).type for factor, level in task.cell.items()}
     found = {
         field.name: getattr(field.type, "value_type", field.type) for field in table.schema if field.nullable
@@ -183,12 +183,12 @@ def read_part(source: Path | bytes, task: Task, measures: list[str], labels: lis
     raise RunError(f"{name} cannot be read ({problem}); delete it and run the study again")
 
 
-def compute_part(study: Study, task: Task, mark: Mark | None = None) -> Part:
+def compute_part(study: Study, task: Task, mark: Mark | None = None, with_truth: bool = True) -> Part:
     """What a worker does with a task. The driver has only to write the bytes."""
     began = CLOCKS.cpu()
     scenario = study.scenario(task.cell)
     with in_cell(task.cell):
-        rows = run_replications(scenario, study.seed, task)
+        rows = run_replications(scenario, study.seed, task, with_truth)
     table = _table(rows)
     overhead = max(CLOCKS.cpu() - began - sum(rows.seconds), 0.0)
     notes = tuple(map(dict, rows.notes)) if any(rows.notes) else ()

@@ -1,6 +1,7 @@
 """Parts' tables: selecting, comparing and joining their rows."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastmc.engine.agreement import disagreements
+from fastmc.engine.parts import TEXT_COLUMNS
 from fastmc.engine.tasks import Task
+from fastmc.errors import RunError
+from fastmc.study.grid import Cell, Level, describe_cell
 
 
 def rows_of(table: pa.Table, task: Task) -> pa.Table:
@@ -19,8 +23,8 @@ def rows_of(table: pa.Table, task: Task) -> pa.Table:
 
 
 def difference(first: pa.Table, second: pa.Table, task: Task) -> str | None:
-    """How two parts differ beyond rounding in the rows of `task`, if they do."""
-    names = [name for name in first.column_names if name not in task.cell and name != "message"]
+    """How two parts differ beyond rounding in the rows of `task` and the second's columns, if they do."""
+    names = [name for name in second.column_names if name not in task.cell and name != "message"]
     for label in task.methods:
         own = Task(task.cell, (label,), task.start, task.stop)
         then, now = (
@@ -35,24 +39,71 @@ def difference(first: pa.Table, second: pa.Table, task: Task) -> str | None:
     return None
 
 
-def _order(table: pa.Table, methods: Sequence[str]) -> np.ndarray | None:
-    """What sorts the rows by replication and method, or None if they are so already."""
-    position = table["replication"].to_numpy() * len(methods)
-    position += pc.index_in(table["method"], pa.array(methods)).to_numpy()
-    return np.argsort(position, kind="stable") if (position[1:] < position[:-1]).any() else None
+def _places(tasks: Sequence[Task], methods: Sequence[str]) -> Iterator[np.ndarray]:
+    """Where each task's fits go among those of all, which are by replication and then by method."""
+    present = np.zeros((max(task.stop for task in tasks), len(methods)), bool)
+    blocks = [(slice(task.start, task.stop), list(map(methods.index, task.methods))) for task in tasks]
+    for block in blocks:
+        present[block] = True
+    place = present.cumsum().reshape(present.shape)
+    return (place[block].ravel() - 1 for block in blocks)
+
+
+def _codes(column: pa.ChunkedArray, known: dict[str, int]) -> np.ndarray:
+    """Positions among the `known` labels, which it extends; -1 for no label."""
+    if column.null_count == len(column):
+        return np.array(-1)
+    labels = column.combine_chunks().dictionary_encode()
+    positions = [known.setdefault(label, len(known)) for label in labels.dictionary.to_pylist()]
+    indices = labels.indices.fill_null(len(positions)) if labels.null_count else labels.indices
+    return np.array([*positions, -1])[indices.to_numpy()]
 
 
 def joined_rows(
-    tables: list[pa.Table], methods: Sequence[str], columns: Collection[str] | None
+    cell: Cell,
+    tasks: Sequence[Task],
+    tables: Iterable[pa.Table],
+    methods: Sequence[str],
+    columns: Collection[str] | None,
 ) -> pd.DataFrame:
-    """One frame by replication, method and term. It empties `tables`, to free each column once copied."""
-    table = pa.concat_tables(tables, promote_options="permissive")
-    tables.clear()
-    order = _order(table, methods)
-    left = {name: table[name] for name in table.column_names if columns is None or name in columns}
-    del table
-    frame = {}
-    for name in list(left):
-        column = left.pop(name)
-        frame[name] = (column if order is None else column.take(order)).to_pandas(use_threads=False)
+    """One frame of a cell's tasks, by replication, method and term.
+
+    Each task's table is copied straight to its place, so only one need be in memory beside the result.
+    """
+    fits = sum(task.size for task in tasks)
+    arrays: dict[str, np.ndarray] = {}
+    labels: dict[str, dict[str, int]] = {name: {} for name in TEXT_COLUMNS}
+    terms = 0
+    for task, table, places in zip(tasks, tables, _places(tasks, methods), strict=True):
+        terms = terms or len(table) // task.size
+        if len(table) != terms * task.size:
+            raise RunError(f"the parts of the cell {describe_cell(cell)} differ in their terms")
+        rows = (places[:, None] * terms + np.arange(terms)).ravel()
+        for name, column in zip(table.column_names, table.columns, strict=True):
+            if name not in cell and (columns is None or name in columns):
+                values = _codes(column, labels[name]) if name in labels else column.to_numpy()
+                if name not in arrays:
+                    arrays[name] = np.empty(fits * terms, np.int32 if name in labels else values.dtype)
+                arrays[name][rows] = values
+    frame = {
+        factor: _repeated(level, fits * terms)
+        for factor, level in cell.items()
+        if columns is None or factor in columns
+    }
+    for name in list(arrays):
+        values = arrays.pop(name)
+        frame[name] = _labelled(name, values, list(labels[name])) if name in labels else values
     return pd.DataFrame(frame, copy=False)
+
+
+def _repeated(level: Level, count: int) -> Any:
+    if isinstance(level, str):
+        return pd.Categorical.from_codes(np.zeros(count, np.int8), [level], validate=False)
+    return np.full(count, level)
+
+
+def _labelled(name: str, codes: np.ndarray, labels: list[str]) -> Any:
+    texts = pd.array(labels, "str")
+    if name == "message":  # free text, which is no category
+        return texts.take(codes, allow_fill=True)
+    return pd.Categorical.from_codes(codes, pd.Index(texts), validate=False)

@@ -89,12 +89,13 @@ def _chosen(
 ) -> Iterator[tuple[Cell, str]]:
     """Each method at every level. A user's code may tell any cell apart, so it is tried in more of them."""
     must, optional = set(map(cell_key, growing)), []
-    declared = [cell for cell in stored if _is_declared(study, cell)]
+    scenarios = map(study.scenario, study.factors.covering_cells())
+    own = {label for scenario in scenarios for label in study.methods if has_own_code(scenario, [label])}
     for label in study.methods:
         cells = [cell for cell in stored if _earliest(directory.entries[cell_key(cell)], label)]
         needed, others = with_every_level(cells)
         yield from ((cell, label) for cell in needed)
-        if others and declared and has_own_code(study.scenario(declared[0]), [label]):
+        if label in own:
             yield from ((cell, label) for cell in others if cell_key(cell) in must)
             optional += [(cell, label) for cell in others if cell_key(cell) not in must]
     left = _SECONDS_FOR_OTHER_CELLS
@@ -118,10 +119,12 @@ def _samples(directory: RunDirectory, chosen: list[tuple[Cell, str]]) -> list[Ta
     return [Task(cells[key], tuple(labels), start, stop) for (key, start, stop), labels in groups.items()]
 
 
-def _recompute(study: Study, task: Task, dropped: Mapping[str, Mapping[Any, Any]]) -> Part | None:
+def _recompute(
+    study: Study, task: Task, dropped: Mapping[str, Mapping[Any, Any]], with_truth: bool
+) -> Part | None:
     """`dropped` has the stored levels that the study no longer lists. None if it cannot run at them."""
     if _is_declared(study, task.cell):
-        return compute_part(study, task)
+        return compute_part(study, task, with_truth=with_truth)
     grid = {}
     for factor, level in task.cell.items():
         levels = {**dropped[factor], **study.factors.levels[factor]}
@@ -129,12 +132,14 @@ def _recompute(study: Study, task: Task, dropped: Mapping[str, Mapping[Any, Any]
             return None
         grid[factor] = study.factors.entry(factor, {level: levels[level]})
     try:
-        return compute_part(study.replace(grid=grid), task)
+        return compute_part(study.replace(grid=grid), task, with_truth=with_truth)
     except FastmcError:
         return None
 
 
-def _check_rows(directory: RunDirectory, study: Study, executor: Executor, tasks: list[Task]) -> None:
+def _check_rows(
+    directory: RunDirectory, study: Study, executor: Executor, tasks: list[Task], with_truth: bool
+) -> None:
     dropped = {
         factor: {
             level: value
@@ -148,6 +153,8 @@ def _check_rows(directory: RunDirectory, study: Study, executor: Executor, tasks
         if part is None:
             return
         task, now = part.entry.task, directory.table(part.entry, part.content)
+        if not with_truth:
+            now = now.drop_columns("truth")
         for label in task.methods:
             entry = _earliest(directory.entries[cell_key(task.cell)], label)
             assert entry is not None
@@ -155,7 +162,7 @@ def _check_rows(directory: RunDirectory, study: Study, executor: Executor, tasks
             if problem := difference(directory.table(entry), now, own):
                 raise directory.refusal(f"{problem}{_place(task.cell)}, {_CAUSES}")
 
-    executor.execute(functools.partial(_recompute, dropped=dropped), tasks, judge)
+    executor.execute(functools.partial(_recompute, dropped=dropped, with_truth=with_truth), tasks, judge)
 
 
 def vet(
@@ -163,7 +170,7 @@ def vet(
 ) -> WorkerCheck:
     """Refuse code that the seed does not determine, or that no longer makes the stored rows.
 
-    `growing` are the cells that have rows and are about to get more. The record gains the witnesses, and
+    `growing` are the cells that are about to get rows. The record gains the witnesses, and
     the result holds other workers to them.
     """
     study = request.study
@@ -171,5 +178,6 @@ def vet(
     check = _check_trials(directory, request, executor, stored)
     if stored:
         tasks = _samples(directory, list(_chosen(directory, study, stored, growing)))
-        _check_rows(directory, study, executor, tasks)
+        # A large-sample truth takes long, and without new rows it cannot be mixed with another.
+        _check_rows(directory, study, executor, tasks, with_truth=bool(growing))
     return check

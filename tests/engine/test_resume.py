@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 
 import fastmc
+from fastmc.engine.directory import RunDirectory
 from tests.studies import SMALL, assert_same_rows, one_cell, small
 
 
@@ -205,3 +206,15 @@ def test_replay_gives_the_data_behind_the_stored_fits(tmp_path):
         fastmc.replay(tmp_path, {"n": 80}, 0)
     with pytest.raises(fastmc.InputError, match="from 0 to 119"):
         fastmc.replay(tmp_path, {"n": 80, "mechanism": "mar"}, 120)
+
+
+def test_rows_can_be_narrowed_and_changed(tmp_path):
+    fastmc.run(small(), tmp_path, methods="mice")
+    fastmc.run(small(), tmp_path)
+    directory, cell = RunDirectory.open(tmp_path), {"n": 40, "mechanism": "mar"}
+    rows = directory.rows(cell)
+    some = directory.rows(cell, before=60, methods=["full", "mice"], columns=["term", "estimate"])
+    wanted = rows.query("replication < 60 and method != 'listwise'")[["term", "estimate"]]
+    assert_same_rows(some, wanted)
+    assert some["term"].dtype == "category"
+    some.loc[0, "estimate"] = 0.0

@@ -124,6 +124,9 @@ def test_the_scheduler_needs_no_fastmc(tmp_path):
         cluster.client.run_on_scheduler(lambda: __import__("sys").modules.update(fastmc=None))
         cluster.add_worker()
         assert_same_rows(fastmc.run(small(), client=cluster.address), fastmc.run(small()))
+        careless = small(methods={"mine": lambda rng, data: data + __import__("random").random()})
+        with pytest.raises(fastmc.InputError, match="two results for one seed"):
+            fastmc.run(careless, client=cluster.address)
 
 
 class Remembering(Callback):
