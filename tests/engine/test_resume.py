@@ -2,15 +2,17 @@
 
 import errno
 import json
+import os
 import shutil
+import socket
 from pathlib import Path
 
-import filelock
 import numpy as np
 import pandas as pd
 import pytest
 
 import fastmc
+from fastmc.engine.directory import RunDirectory
 from tests.studies import SMALL, assert_same_rows, one_cell, small
 
 
@@ -88,13 +90,37 @@ def test_a_fraction_can_join_whole_levels(tmp_path):
     assert sorted(pd.read_parquet(tmp_path / "estimates")["mean"].unique()) == [0, 0.5, 1, 2]
 
 
-def test_two_runs_cannot_write_one_directory(tmp_path):
+def refuse_flock(monkeypatch, code):
+    def flock(*arguments):
+        raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr("fcntl.flock", flock)
+
+
+@pytest.mark.parametrize("flock_error", [None, errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP])
+def test_two_runs_cannot_write_one_directory(flock_error, tmp_path, monkeypatch):
+    if flock_error:
+        refuse_flock(monkeypatch, flock_error)
+
     def intruder(rng, data):
         fastmc.run(small(), tmp_path)
 
     with pytest.raises(fastmc.RunError, match="another run is writing"):
-        fastmc.run(small(methods={"intruder": intruder}), tmp_path, replications=1)
-    assert filelock.FileLock(tmp_path / ".lock").acquire(blocking=False)
+        fastmc.run(small(methods={"intruder": intruder}), tmp_path, replications=1, methods="intruder")
+    assert_same_rows(fastmc.run(small(), tmp_path), fastmc.run(small()))
+
+
+def test_without_flock_the_hold_of_a_killed_run_lapses(tmp_path, monkeypatch):
+    refuse_flock(monkeypatch, errno.ENOSYS)
+    lease = tmp_path / ".lease"
+    lease.write_text("another-machine 1")
+    with pytest.raises(fastmc.RunError, match="another run is writing"):
+        fastmc.run(small(), tmp_path, replications=1)
+    os.utime(lease, (0, 0))
+    fastmc.run(small(), tmp_path, replications=1)
+    lease.write_text(f"{socket.gethostname()} {2**30}")
+    fastmc.run(small(), tmp_path, replications=2)
+    assert not lease.exists()
 
 
 def test_another_programs_files_are_left_alone(tmp_path):
@@ -180,3 +206,15 @@ def test_replay_gives_the_data_behind_the_stored_fits(tmp_path):
         fastmc.replay(tmp_path, {"n": 80}, 0)
     with pytest.raises(fastmc.InputError, match="from 0 to 119"):
         fastmc.replay(tmp_path, {"n": 80, "mechanism": "mar"}, 120)
+
+
+def test_rows_can_be_narrowed_and_changed(tmp_path):
+    fastmc.run(small(), tmp_path, methods="mice")
+    fastmc.run(small(), tmp_path)
+    directory, cell = RunDirectory.open(tmp_path), {"n": 40, "mechanism": "mar"}
+    rows = directory.rows(cell)
+    some = directory.rows(cell, before=60, methods=["full", "mice"], columns=["term", "estimate"])
+    wanted = rows.query("replication < 60 and method != 'listwise'")[["term", "estimate"]]
+    assert_same_rows(some, wanted)
+    assert some["term"].dtype == "category"
+    some.loc[0, "estimate"] = 0.0
