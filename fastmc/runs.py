@@ -78,6 +78,7 @@ def run(
     request = Request(study, study.factors.cells(where), study.select_methods(methods), target_mcse)
     for cell in request.cells:  # every mistake shows before anything is written
         study.scenario(cell)
+    study.check_rows(request.methods)
 
     scratch = tempfile.TemporaryDirectory(prefix="fastmc-") if out is None else None
     directory = RunDirectory(Path(scratch.name if scratch else str(out)).absolute(), scratch)

@@ -44,6 +44,11 @@ def outcome_parts(left: Node, family: Family) -> tuple[Node, ...]:
 def _read_outcome(node: Node, kinds: Kind, family: Family, columns: Sequence[Column]) -> Expression:
     if node.kind == "name":
         j = locate(node.value, columns)
+        if columns[j].coded and columns[j].levels == 2 and Kind.BINARY in kinds:
+            # Labels that are numbers count as those numbers, where the family can take them.
+            as_number = translate(node, columns)
+            if as_number.kind(columns) in kinds:
+                return as_number
         if columns[j].kind in kinds:
             return variable(j)
         if (

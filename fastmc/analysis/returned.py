@@ -62,7 +62,7 @@ def _flat(part: Any) -> Any:
 
 def _inestimable(model: Any, k: int) -> Flags:
     """The terms that a rank-deficient design leaves open. statsmodels gives them a number all the same."""
-    design = getattr(model, "exog", None)
+    design = getattr(model, "exog", ())
     rank = getattr(model, "df_model", k) + getattr(model, "k_constant", 1)
     if np.ndim(design) != 2 or np.shape(design)[1] != k or not rank < k:
         return np.zeros(k, bool)

@@ -39,6 +39,9 @@ Seed = Annotated[int | None, Option(metavar="S", help="By default a new seed, wh
 Iterations = Annotated[int | None, Option(metavar="N", help="Sweeps of each chain; by default 5 or more.")]
 Workers = Annotated[int | None, Option(metavar="N", help="Chains that run at once.")]
 Imputers = Annotated[list[str] | None, Option(metavar="COLUMN=NAME", help="Such as pmm or norm. Repeatable.")]
+Categorical = Annotated[
+    list[str] | None, Option(metavar="COLUMN", help="Its numbers are labels. Repeatable.")
+]
 Deltas = Annotated[list[str] | None, Option(metavar="COLUMN=X", help="Shift its imputations. Repeatable.")]
 
 
@@ -99,11 +102,9 @@ def impute(
     iterations: Iterations = None,
     imputer: Imputers = None,
     delta: Deltas = None,
-    donors: Annotated[int | None, Option(metavar="K", help="Donors for pmm; 5 by default.")] = None,
+    donors: Annotated[int | None, Option(metavar="K", help="Donors for lrd and pmm; 5 by default.")] = None,
     formula: Annotated[str | None, Option(metavar="TEXT", help="The analysis to come.")] = None,
-    categorical: Annotated[
-        list[str] | None, Option(metavar="COLUMN", help="Its numbers are labels. Repeatable.")
-    ] = None,
+    categorical: Categorical = None,
     carry: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="Leave it as it is, holes and all. Repeatable.")
     ] = None,
@@ -155,6 +156,7 @@ def fit(
     iterations: Iterations = None,
     imputer: Imputers = None,
     delta: Deltas = None,
+    categorical: Categorical = None,
     option: Annotated[
         list[str] | None,
         Option(metavar="NAME=VALUE", help="Any other option of the method, as in a study file. Repeatable."),
@@ -167,7 +169,7 @@ def fit(
     from fastmc.files.reading import read_file
 
     options = _given(selection=selection, missingness=missingness, auxiliary=auxiliary, workers=workers)
-    options |= _given(m=m, seed=seed, iterations=iterations)
+    options |= _given(m=m, seed=seed, iterations=iterations, categorical=categorical)
     options |= _given(methods=_pairs("--imputer", imputer), delta=_pairs("--delta", delta))
     options |= dict(map(_method_option, option or ()))
     formula, data, notes = without_unreadable(read_file(file, **_given(**reading)), formula, method, options)

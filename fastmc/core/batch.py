@@ -50,5 +50,5 @@ class Batch:
         return Batch(columns, self.values.take(positions, axis=1), self.observed.take(positions, axis=1))
 
     def concealed(self) -> "Batch":
-        """A copy for a user's code, which must neither read the values that were removed nor spoil the rest."""
+        """A copy for a user's code, which must neither read the removed values nor spoil the rest."""
         return Batch(self.columns, np.where(self.observed, self.values, np.nan), self.observed.copy())

@@ -78,8 +78,11 @@ def replay_replication(
         scenario = study.scenario(study.factors.cells(cell)[0])
 
     seed, first = directory.record["study"]["seed"], replication - replication % scenario.block
+    spoiled: dict[int, str] = {}
     try:
-        batch = make_data(scenario, Streams(seed, cell), first)
+        batch = make_data(scenario, Streams(seed, cell), first, spoiled)
+        if replication - first in spoiled:
+            raise InputError(spoiled[replication - first])
     except Exception as error:
         raise RunError(f"replication {replication} has no data: making them raised {error!r}") from error
     known = tuple(label for label in labels if label in study.methods)

@@ -29,9 +29,12 @@ def has_own_code(scenario: Scenario, labels: Iterable[str]) -> bool:
     return not scenario.compiled or any(map(scenario.runs_user_code, labels))
 
 
-def make_data(scenario: Scenario, streams: Streams, first: int) -> Batch:
-    """The whole block that begins at `first`, so that no replication depends on how many are wanted."""
-    batch = scenario.population.draw(streams("population", first), scenario.block)
+def make_data(scenario: Scenario, streams: Streams, first: int, spoiled: dict[int, str]) -> Batch:
+    """The whole block that begins at `first`, so that no replication depends on how many are wanted.
+
+    `spoiled` gets the replications of the block whose data could not be made, with the cause.
+    """
+    batch = scenario.population.draw(streams("population", first), scenario.block, spoiled)
     rng = streams("missing", first)
     for remover in scenario.removers:
         remover.apply(rng, batch)
@@ -113,18 +116,29 @@ def _run_block(scenario: Scenario, streams: Streams, first: int, batch: Batch, r
         _run_method(scenario, streams, first, batch, method, rows)
 
 
+def _fail(scenario: Scenario, replication: int, error: Exception, rows: Rows) -> None:
+    """A replication without data fails for every method, whatever was computed from its stand-in."""
+    rows.clear(replication)
+    for method in range(len(rows.task.methods)):
+        rows.put(replication, method, scenario.setting.failed(Failure.of(error, "making the data")))
+
+
 def _fill(scenario: Scenario, streams: Streams, rows: Rows) -> None:
     task, block = rows.task, scenario.block
     for first in range(task.start - task.start % block, task.stop, block):
+        spoiled: dict[int, str] = {}
         try:
-            batch = make_data(scenario, streams, first)
+            batch = make_data(scenario, streams, first, spoiled)
         except Exception as error:
             if scenario.compiled:
                 raise
-            for method in range(len(task.methods)):
-                rows.put(first, method, scenario.setting.failed(Failure.of(error, "making the data")))
-        else:
+            _fail(scenario, first, error, rows)
+            continue
+        if len(spoiled) < len(batch):
             _run_block(scenario, streams, first, batch[: task.stop - first], rows)
+        for r, cause in spoiled.items():
+            if task.start <= first + r < task.stop:
+                _fail(scenario, first + r, InputError(cause), rows)
 
 
 def run_replications(scenario: Scenario, seed: int, task: Task, with_truth: bool = True) -> Rows:

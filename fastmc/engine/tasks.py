@@ -49,6 +49,12 @@ class Rows:
         here = max(first - self.task.start, 0)
         return slice(here, here + count - skipped), slice(skipped, count)
 
+    def clear(self, replication: int) -> None:
+        here = replication - self.task.start
+        for values in (self.truth, self.missing_rate, *self.limits, *self.measures.values()):
+            values[here] = np.nan
+        self.failures = [failure for failure in self.failures if failure[0] != here]
+
     def put(self, first: int, method: int, results: list[Fits]) -> None:
         here, wanted = self.span(first, len(results[0].status))
         terms, notes = slice(0, 0), set[tuple[int, str]]()

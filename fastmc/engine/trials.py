@@ -68,7 +68,7 @@ def _data(study: Study, cell: Cell, replication: int) -> list[Signature]:
     scenario = study.scenario(cell)
     try:
         with nullcontext() if scenario.compiled else single_threaded():
-            batch = make_data(scenario, Streams(study.seed, cell), replication)
+            batch = make_data(scenario, Streams(study.seed, cell), replication, {})
     except Exception:
         return [[], []]
     return [signature(batch.values[0]), signature(batch.observed[0])]

@@ -25,9 +25,9 @@ def _gives_away(batch: Batch, c: int, outcome: int) -> bool:
 
 
 def giveaways(batch: Batch, candidates: Iterable[int], outcome: int) -> frozenset[int]:
-    """In one replication: those that share the outcome's holes, or whose values tell them apart from the rest."""
+    """In one replication: those that share the outcome's holes, or whose values mark them."""
     return frozenset(c for c in candidates if _gives_away(batch, c, outcome))
 
 
 def giveaway_note(names: Iterable[str]) -> str:
-    return f"left out of the selection equation, since they only show that the outcome is missing: {quoted(names)}"
+    return f"left out of the selection equation, since they only mark the outcome's holes: {quoted(names)}"

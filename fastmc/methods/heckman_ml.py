@@ -44,7 +44,7 @@ def _details(fit: HeckmanFit, second: Predictors) -> Details:
 
 
 class SelectionModel:
-    """Without `selection`, that equation has every other column that does not give the outcome's holes away."""
+    """Without `selection`, that equation has every other column, unless it marks the outcome's holes."""
 
     def __init__(self, analysis: Regression, selection: str | None, setting: Setting) -> None:
         self._analysis, self._setting = analysis, setting

@@ -56,7 +56,8 @@ def _variables(table: Table, asked: list[str], carry: list[str]) -> tuple[Table,
         else:
             holes = " and keeps its holes" if series.hasnans else ""
             notes.append(
-                f"{name!r} looks like {reason}, so it predicts nothing{holes}; name it in use (--use) if it should"
+                f"{name!r} looks like {reason}, so it predicts nothing{holes}; "
+                f"name it in use (--use) if it should"
             )
     if refusals:
         raise InputError(";\n".join(refusals))

@@ -13,7 +13,7 @@ from fastmc.analysis.fits import from_errors, pool_fits
 from fastmc.analysis.returned import is_statsmodels, read_returned
 from fastmc.core.text import quoted
 from fastmc.errors import InputError
-from fastmc_kernels import BOUNDARY, OK
+from fastmc_kernels import BOUNDARY, OK, SINGULAR
 from fastmc_kernels.compiler.jit import Floats
 
 
@@ -51,6 +51,8 @@ def _of_fits(fits: list[Any]) -> tuple[pd.DataFrame, pd.DataFrame, Floats | None
         )
     results = [read_returned(fit) for fit in fits]
     for i, result in enumerate(results):
+        if (result.status == SINGULAR).any():
+            raise InputError(f"fit {i} has terms that its data cannot identify; leave those out of the model")
         if (result.status > BOUNDARY).any():
             raise InputError(f"fit {i} did not converge, and pooling the others alone would mislead")
     estimates = pd.DataFrame([pd.Series(one.estimate, one.terms) for one in results])

@@ -14,6 +14,7 @@ from fastmc.core.frames import describe, holds_numbers, is_time, to_batch, with_
 from fastmc.core.progress import showing_progress
 from fastmc.core.text import quoted
 from fastmc.errors import InputError
+from fastmc.formulas.expressions import indicator
 from fastmc.methods.execution import TableExecution
 from fastmc.methods.method import Setting
 from fastmc.own_data.arguments import Table, read_seed
@@ -111,7 +112,11 @@ class Replication:
         if analysis.outcome_column is not None:
             outcome = self.batch.columns[analysis.outcome_column]
             is_recoded = analysis.has_binary_outcome and outcome.labels != (0, 1)
-            if len(outcome.labels) == 2 and (outcome.coded or is_recoded):
+            if (
+                len(outcome.labels) == 2
+                and (outcome.coded or is_recoded)
+                and analysis.y.expressions[0] == indicator(analysis.outcome_column, outcome, 1)
+            ):
                 self.notes.append(
                     f"the event is {outcome.name} = {outcome.labels[1]}, against {outcome.labels[0]}"
                 )

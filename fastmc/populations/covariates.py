@@ -10,7 +10,7 @@ from fastmc.core.batch import Batch
 from fastmc.core.columns import Column
 from fastmc.core.frames import describe, to_batch
 from fastmc.core.options import Correlation, Names, Positive, Share
-from fastmc.errors import InputError, unknown
+from fastmc.errors import InputError
 from fastmc.populations.source import Context, Distribution, Source, shape_of
 from fastmc_kernels.compiler.jit import Floats, Generator
 
@@ -120,11 +120,9 @@ class Resample(Distribution):
     columns: Names | None = None
 
     def bind(self, context: Context) -> Source:
-        frame = context.read_table(self.file)
+        frame = context.read_table(self.file).select(self.columns or None)
         names = self.columns or tuple(frame.columns)
         for name in names:
-            if name not in frame.columns:
-                raise unknown(f"column of {self.file}", name, frame.columns)
             if frame[name].isna().any():
                 raise InputError(
                     f"column {name!r} of {self.file} has missing values; a population must be complete, "

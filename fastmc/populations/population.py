@@ -14,6 +14,7 @@ from fastmc.core.frames import describe, to_batch
 from fastmc.core.functions import Factors, Failure
 from fastmc.core.options import at, read_kind
 from fastmc.errors import InputError, RunError
+from fastmc.files.file_table import FileTable
 from fastmc.populations.covariates import Categorical, CorrelatedNormal, Resample, Strata, Uniform
 from fastmc.populations.regressions import Bernoulli, Lognormal, Normal, Poisson, Skewed, TruncatedNormal
 from fastmc.populations.source import Context, Distribution, Source
@@ -56,7 +57,7 @@ def _with_shares(distribution: Distribution, source: Source) -> Source:
 
 
 class DescribedPopulation:
-    def __init__(self, entries: Mapping[str, Any], read_table: Callable[[str], pd.DataFrame]) -> None:
+    def __init__(self, entries: Mapping[str, Any], read_table: Callable[[str], FileTable]) -> None:
         self.identity = repr(entries)
         self.columns: tuple[Column, ...] = ()
         self.sources: tuple[Source, ...] = ()

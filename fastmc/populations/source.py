@@ -3,11 +3,10 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-import pandas as pd
-
 from fastmc.core.batch import Batch
 from fastmc.core.columns import Column
 from fastmc.core.options import Options
+from fastmc.files.file_table import FileTable
 from fastmc.formulas.expressions import LinearPredictor
 from fastmc_kernels import Family
 from fastmc_kernels.compiler.jit import Floats, Generator
@@ -37,7 +36,7 @@ class Source:
 class Context:
     name: str
     earlier: Sequence[Column]
-    read_table: Callable[[str], pd.DataFrame]
+    read_table: Callable[[str], FileTable]
 
 
 class Distribution(Options):

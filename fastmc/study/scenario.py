@@ -6,14 +6,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import pandas as pd
-
 from fastmc.analysis.analysis import Analysis
 from fastmc.analysis.fits import Fits
 from fastmc.core.batch import Batch
 from fastmc.core.functions import Factors
 from fastmc.core.options import at, read_kind
 from fastmc.errors import InputError
+from fastmc.files.file_table import FileTable
 from fastmc.methods.execution import Execution
 from fastmc.methods.method import Handler, Setting
 from fastmc.methods.registry import is_built_in, read_method
@@ -68,7 +67,7 @@ class Scenario:
         return [term for analysis, truth in pairs if truth is None for term in analysis.terms]
 
 
-def _population(entries: Any, factors: Factors, read_table: Callable[[str], pd.DataFrame]) -> Population:
+def _population(entries: Any, factors: Factors, read_table: Callable[[str], FileTable]) -> Population:
     if callable(entries):
         return FunctionPopulation(entries, factors)
     if not isinstance(entries, Mapping):
@@ -98,7 +97,7 @@ def _handler(label: str, entry: Any, setting: Setting) -> Handler:
 def resolve_cell(
     parts: Mapping[str, Any],
     levels: Mapping[str, Any],
-    read_table: Callable[[str], pd.DataFrame],
+    read_table: Callable[[str], FileTable],
     known_truths: dict[str, Floats],
 ) -> Scenario:
     """`parts` holds the study's population, missing, analysis, methods and measures."""

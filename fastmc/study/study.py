@@ -8,19 +8,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from fastmc.core.columns import kind_name
 from fastmc.core.fingerprints import describe_function, fingerprint
 from fastmc.core.measure_names import ABSOLUTE_BIAS, SUMMARY_COLUMNS, factor_column
 from fastmc.core.options import Options
 from fastmc.errors import MOST_SEED, InputError, unknown, whole_number
+from fastmc.files.file_table import FileTable
 from fastmc.study.frozen import freeze
 from fastmc.study.grid import ROW_COLUMNS, Cell, Grid, cell_key, in_cell
 from fastmc.study.scenario import Scenario, resolve_cell
 from fastmc_kernels import Family, Imputer, Kind
 
 MOST_REPLICATIONS = 10_000_000
+MOST_ROWS_OF_A_CELL = 20_000_000  # a cell is summarised whole, in about 165 bytes a row
 _CACHED_SCENARIOS = 4096
 _PARTS = ("population", "missing", "analysis", "methods", "measures")
 _FIELD_TYPES = {"grid": Mapping, "methods": Mapping, "measures": Mapping, "name": str, "description": str}
@@ -103,7 +103,7 @@ class Study:
         return Grid(self.grid)
 
     @functools.cached_property
-    def tables(self) -> dict[str, pd.DataFrame]:
+    def tables(self) -> dict[str, FileTable]:
         """The data files read so far. They travel with the study, so workers need no shared disk."""
         return {}
 
@@ -119,11 +119,11 @@ class Study:
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_scenarios"}
 
-    def _read_table(self, file: str) -> pd.DataFrame:
-        from fastmc.files.reading import read_table
+    def _read_table(self, file: str) -> FileTable:
+        from fastmc.files.reading import read_file
 
         if file not in self.tables:
-            self.tables[file] = read_table(Path(self.folder or ".") / file)
+            self.tables[file] = read_file(Path(self.folder or ".") / file)
         return self.tables[file]
 
     def scenario(self, cell: Cell) -> Scenario:
@@ -148,13 +148,23 @@ class Study:
                 raise unknown("method", label, self.methods)
         return [label for label in self.methods if label in wanted]
 
+    def check_rows(self, methods: Collection[str]) -> None:
+        """Refuse a run whose results could not be summarised."""
+        terms = max(len(self.scenario(cell).terms) for cell in self.factors.covering_cells())
+        if self.replications * len(methods) * terms > MOST_ROWS_OF_A_CELL:
+            raise InputError(
+                f"replications: a cell holds at most {MOST_ROWS_OF_A_CELL:,} estimates, which is "
+                f"{MOST_ROWS_OF_A_CELL // (len(methods) * terms):,} replications of {len(methods)} methods "
+                f"and {terms} terms; split the rest over runs with other seeds"
+            )
+
     def as_data(self) -> dict[str, Any]:
         """The study as plain data, with each function described by its name and fingerprint."""
         names = ("name", "description", "seed", "replications", "grid", *_PARTS)
         return {name: _plain(getattr(self, name)) for name in names}
 
     def table_fingerprints(self) -> dict[str, str]:
-        return {file: fingerprint(table) for file, table in self.tables.items()}
+        return {file: fingerprint(table.frame) for file, table in self.tables.items()}
 
 
 def _check_measure(name: str, function: Any, factors: Collection[str]) -> None:

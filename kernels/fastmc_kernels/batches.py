@@ -81,7 +81,8 @@ def impute_batch(
 ) -> tuple[Integers, Integers, Flags]:
     """Fill `out` (replications, m, room), with each replication's own number of sweeps.
 
-    A `schedule` with steps is that of the only replication. Returns for each its status, the column at fault, and `Chain.adjusted`. `trace` is the last one's.
+    A `schedule` with steps is that of the only replication. Returns for each its status, the column at
+    fault, and `Chain.adjusted`. `trace` is the last one's.
     """
     replications, p, _ = values.shape
     status, culprit = np.zeros(replications, np.int64), np.zeros(replications, np.int64)
@@ -113,7 +114,7 @@ def _take_rows(
 
 @kernel
 def full_rank_batch(values: Floats, observed: Flags, keep: Flags, x: Program) -> Flags:
-    """Whether each replication's kept rows, which are complete in its variables, give the design full rank."""
+    """Whether each replication's kept rows, complete in its variables, give the design full rank."""
     (replications, p, n), k = values.shape, x.outputs
     variables, stack, basis = zero_rows(p, n + 1), zero_rows(x.height, n), zero_rows(k, k)
     holes, ends = np.empty(p * n + 1, np.uint32), np.zeros(p + 1, np.int64)

@@ -80,3 +80,13 @@ def test_a_column_named_like_another_term(name):
 def test_a_column_named_intercept_keeps_its_name_where_that_is_free():
     data = pd.DataFrame({"y": [1.0, 2, 6], "Intercept": 1.0})
     assert fastmc.fit("y ~ 0 + Intercept", data).table.estimate.to_dict() == {"Intercept": pytest.approx(3)}
+
+
+@pytest.mark.parametrize(
+    ("levels", "family"), [([1, 0], "logit"), ([1, 0], "gaussian"), ([5, 2], "gaussian")]
+)
+def test_an_outcome_with_numbers_as_labels(levels, family):
+    rng = np.random.default_rng(1)
+    data = pd.DataFrame({"x": rng.normal(size=60), "y": rng.choice(levels, 60)})
+    labelled = data.assign(y=pd.Categorical(data.y, levels))
+    pd.testing.assert_frame_equal(*(fastmc.fit("y ~ x", d, family).table for d in (labelled, data)))

@@ -91,7 +91,7 @@ def test_searched_and_plain_replications_mix_whatever_the_schedule(tmp_path):
 
 def test_the_search_cannot_see_the_values_that_were_removed():
     scenario = one_cell(twins(0.999), TOGETHER, {"formula": "y ~ x"}, {"mice": {"m": 2}}).scenario({})
-    batch, estimates = make_data(scenario, Streams(1, {}), 0)[:3], []
+    batch, estimates = make_data(scenario, Streams(1, {}), 0, {})[:3], []
     for _ in range(2):
         (fits,) = scenario.handlers["mice"].fit(Execution(lambda: np.random.default_rng(1)), batch)
         estimates.append(fits.estimate)

@@ -78,7 +78,8 @@ def test_a_column_without_a_weight_changes_nothing():
 def test_types_are_kept_or_made_nullable():
     data = sample(100).assign(flag=True, big=2**62 + 1, small=np.float32(1)).set_axis([0] * 100)
     holes = fastmc.ampute(data, ["flag", "big", "small", "text"], 0.5, seed=1)
-    assert holes.dtypes[["flag", "big", "small", "text"]].tolist() == ["boolean", "Int64", "float32", "str"]
+    assert holes.dtypes[["flag", "big", "small"]].tolist() == ["boolean", "Int64", "float32"]
+    assert holes.text.dtype == data.text.dtype
     assert set(holes.big.dropna()) == {2**62 + 1}
     assert not data.isna().any().any()
 

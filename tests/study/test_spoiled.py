@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import fastmc
 from fastmc import InputError
 from tests.studies import one_cell
 
@@ -36,3 +37,22 @@ def test_only_replications_with_a_negative_x_are_spoiled(y, missing):
     with pytest.raises(InputError) as refusal:
         make(None)
     assert set(spoiled.values()) == {str(refusal.value)}
+
+
+def test_a_run_goes_on_without_them(tmp_path):
+    def study(x, y):
+        population = {"n": 40, "x": {"dist": "normal", "mean": x}, "y": {"dist": "normal"} | y}
+        return one_cell(population, HOLES, methods={"listwise": {}, "mice": {"m": 2}})
+
+    rows = fastmc.run(study(2.5, LOG), tmp_path, replications=120).estimates()
+    failed = rows[rows.status != "ok"]
+    assert 10 < failed.replication.nunique() == len(failed) / 3 < 50
+    assert failed.message.str.contains("population.y").all()
+    assert failed[["estimate", "lower", "truth", "missing_rate"]].isna().all().all()
+    with pytest.raises(fastmc.RunError, match="has no data"):
+        fastmc.replay(tmp_path, {}, int(failed.replication.iloc[0]))
+    assert (
+        fastmc.replay(tmp_path, {}, int(rows[rows.status == "ok"].replication.iloc[0])).complete.x.min() > 0
+    )
+    with pytest.raises(fastmc.RunError, match="making the data failed in each"):
+        fastmc.run(study(0, LOG), replications=120)

@@ -44,7 +44,7 @@ def _design(batch: Batch, members: Sequence[int], step: int) -> tuple[Floats, In
 
 
 def _basis(rows: Floats) -> Floats:
-    """Orthonormal rows with the same span. What is left of standardised rows by rounding alone counts as none."""
+    """Orthonormal rows with the same span. What rounding leaves of standardised rows counts as none."""
     sizes, directions = np.linalg.eigh(rows @ rows.T)
     kept = sizes > 1e-9 * rows.shape[1]
     return (directions[:, kept] / np.sqrt(sizes[kept])).T @ rows
@@ -79,7 +79,7 @@ def _select(target: Floats, given: Floats, design: Floats, owners: Integers, roo
 
 
 def choose_auxiliary(batch: Batch, candidates: Sequence[int], own: Collection[int]) -> list[int]:
-    """For one replication, the candidates that tell more than chance of the `own` columns or of their holes."""
+    """One replication's candidates that tell more than chance of the `own` columns or of their holes."""
     size = sum(width(batch.columns[j]) for j in candidates) * batch.values.shape[2]
     step = -(-size // _MOST_VALUES) | 1
     observed: Flags = batch.observed[0, :, ::step]
@@ -96,7 +96,7 @@ def choose_auxiliary(batch: Batch, candidates: Sequence[int], own: Collection[in
             (1.0 * holes[None], np.ones_like(holes)),
         ):
             is_chosen = np.isin(owners, chosen)
-            offered = ~is_chosen & observed[:, holes].any(axis=1)[owners]
+            offered = ~is_chosen & observed[np.ix_(owners, holes)].any(axis=1)
             given = np.concatenate([known[known_owners != j], design[is_chosen]])[:, rows]
             left = max(room - np.count_nonzero(is_chosen), 1 if not chosen else 0)
             chosen += _select(target[:, rows], given, design[offered][:, rows], owners[offered], int(left))

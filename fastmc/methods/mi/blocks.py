@@ -20,7 +20,7 @@ from fastmc_kernels.compiler.jit import Flags, Floats, Integers
 
 _RELATED = 0.5  # a partial correlation, below which five sweeps mix well
 _FLOOR = 1e-4  # of the correlations' eigenvalues
-# Each step costs a fit. A block may take as many as the longest plain chains would, or more if they are cheap.
+# Each step costs a fit. A block may take as many as the longest plain chains, or more if they are cheap.
 _STEPS_PER_COLUMN = 40
 _CHEAP_ROW_VISITS = 500_000
 
@@ -39,7 +39,7 @@ def _patterns(flags: Flags) -> tuple[Flags, Integers]:
 
 
 def can_be_a_block(holes: Flags, members: Collection[int]) -> bool:
-    steps = np.count_nonzero(_patterns(holes[sorted(members)])[0])
+    steps = int(_patterns(holes[sorted(members)])[0].sum())
     return steps <= max(_STEPS_PER_COLUMN * len(members), _CHEAP_ROW_VISITS // holes.shape[1])
 
 
@@ -50,7 +50,7 @@ class _Relations:
         design, owners, n = thinned_design(completed, np.ones_like(holes), levels)
         taken = members[owners]
         if 2 * np.count_nonzero(taken) > n:  # too few rows to allow for the complete columns too
-            taken &= holes.any(axis=1)[owners]
+            taken &= holes[owners].any(axis=1)
         self._owners, self._cases, self._columns = owners[taken], holes.shape[1], len(levels)
         self._sample = np.ascontiguousarray(thinned_design(completed, ~holes, levels)[0][taken, :n])
         self._precision = precision_of(design[taken, :n], _FLOOR) if taken.any() else np.empty((0, 0))
@@ -59,7 +59,7 @@ class _Relations:
         return needed_sweeps(self._precision, self._sample, blocks[self._owners], self._cases, at_least)
 
     def strengths(self) -> Floats:
-        """The partial correlation of each pair of columns, less what chance gives; a factor's is canonical."""
+        """Each pair of columns' partial correlation, less what chance gives; a factor's is canonical."""
         belongs = self._owners == np.arange(self._columns)[:, None]
         size, n = self._sample.shape
         if n < 2 * size or size == 0:
@@ -74,7 +74,7 @@ class _Relations:
 class Planner:
     """`last` marks the columns to draw after their partners. `inputs[c]` has the columns that make up c.
 
-    A family is a column with all that nest in it. It is drawn as the kernels nest it, unless it joins a block.
+    A family is a column with all that nest in it. It is drawn as nested, unless it joins a block.
     """
 
     def __init__(self, plan: Plan, data: Batch, last: Flags, inputs: Sequence[Collection[int]]) -> None:
@@ -103,10 +103,10 @@ class Planner:
     def arrange(self, completed: Floats, at_least: int) -> int:
         """Form the blocks that a completed data set calls for; returns the sweeps that are needed then."""
         p, holes, levels = self._p, self._holes[: self._p], self._plan.levels[: self._p]
-        predicts = self._plan.predictors[self._holes.any(axis=1)].any(axis=0)[:p]
+        predicts = self._plan.predictors[self._holes.any(axis=1), :p].any(axis=0)
         overall = _Relations(completed, holes, levels, predicts)
         # Siblings are drawn without their ancestors, so only what ties them otherwise counts.
-        is_parent = self._nested.left_out.any(axis=0)[:p]
+        is_parent = self._nested.left_out[:, :p].any(axis=0)
         siblings = _Relations(completed, holes, levels, predicts & ~is_parent) if is_parent.any() else overall
 
         def needed() -> int:

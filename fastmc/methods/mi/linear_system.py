@@ -118,7 +118,7 @@ class LinearSystem:
         return (whole - self._centre[i]) / self._sd[i]
 
     def restore(self, rng: Generator, values: Floats, imputed: Flags) -> None:
-        """Compute the derived members. Where one is observed, or would leave its limits, the others give way."""
+        """Compute the derived members. If one is observed or would leave its limits, others give way."""
         z, holes = self._standardised(values), imputed[self.members].T
         is_derived, identity = np.isin(self.members, list(self.derived)), np.eye(len(self.members))
         self._settle(z, holes & is_derived, identity)
@@ -132,7 +132,7 @@ class LinearSystem:
             is_pinned = self._settle(z, free, precision)
             for i in np.flatnonzero(~is_derived):
                 rows = free[:, i] & ~is_pinned[:, i]
-                z[rows, i] = self._admissible(rng, z[rows], free[rows], i)
+                z[rows, i] = self._admissible(rng, z[rows], free[rows], int(i))
                 free[rows, i] = False
                 is_pinned[rows] = self._settle(z, free & rows[:, None], precision)[rows]
             self._settle(z, holes & is_derived, identity)

@@ -55,7 +55,8 @@ def _drifts(trace: Floats, alarms: float) -> bool:
 
 def mixing_notes(traces: Traces) -> list[str]:
     """What is wrong with the chains, and what would help."""
-    stuck, slow = {}, {}
+    stuck: dict[str, str] = {}
+    slow: dict[str, str] = {}
     for name, trace in traces.items():
         if len(trace) < 3 or trace.shape[1] < 3:
             continue
@@ -67,8 +68,9 @@ def mixing_notes(traces: Traces) -> list[str]:
     notes = []
     if stuck:
         notes.append(
-            f"the chains of {_listed(stuck)} have stayed near their random start, so their imputations cannot be "
-            "trusted. Other columns nearly determine them: carry or drop the one that is derived from the rest"
+            f"the chains of {_listed(stuck)} have stayed near their random start, so their imputations "
+            "cannot be trusted. Other columns nearly determine them: carry or drop the one that is derived "
+            "from the rest"
         )
     if slow:
         iterations = next(iter(traces.values())).shape[1]

@@ -93,7 +93,7 @@ def numbers(rows: pd.DataFrame, column: str) -> np.ndarray:
 
 
 def encode(rows: pd.DataFrame, column: str) -> tuple[np.ndarray, Any]:
-    codes, labels = pd.factorize(rows[column].array)
+    codes, labels = rows[column].array.factorize()
     if codes.min() < 0:
         raise InputError(f"column {column!r} has empty values; every row needs one")
     return codes, labels

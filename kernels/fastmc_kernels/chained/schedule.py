@@ -80,7 +80,7 @@ def nest(observed: Flags, plan: Plan, last: Flags) -> tuple[Integers, Integers]:
 
 @kernel
 def nested_schedule(observed: Flags, plan: Plan, last: Flags) -> Schedule:
-    """A step for each incomplete column, without its ancestors. Monotone dropout is then exact in one sweep."""
+    """A step for each incomplete column, without its ancestors. Dropout is then exact in one sweep."""
     parents, order = nest(observed, plan, last)
     left_out = np.zeros((len(order), len(observed)), np.bool_)
     for step in range(len(order)):

@@ -186,7 +186,7 @@ def _chains_of(parents: Integers, order: Integers) -> Integers:
 
 @kernel
 def thinned_design(values: Floats, observed: Flags, levels: Integers) -> tuple[Floats, Integers, int]:
-    """The numeric and binary columns and then the others' dummies, in evenly spaced cases, with NaN for holes.
+    """The numeric and binary columns, then the others' dummies, in evenly spaced cases, with NaN for holes.
 
     Also returns each row's column, and the number of cases, past which the rows are padded.
     """

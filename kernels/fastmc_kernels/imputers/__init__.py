@@ -18,5 +18,5 @@ DEFAULTS = {
     Kind.NOMINAL: POLYREG,
     Kind.ORDINAL: POLYREG,
 }
-# For numbers with a delta. Matching cannot leave the observed range, so it would deliver less than that shift.
+# For numbers with a delta. Matching cannot leave the observed range, so it would deliver a smaller shift.
 DEFAULT_IF_SHIFTED = NORM
