@@ -37,7 +37,7 @@ for registry, socket in ((kernels.IMPUTERS, VISIT), (kernels.FAMILIES, FIT)):
 @pytest.mark.parametrize(
     ("work", "expected"),
     [
-        ("fastmc.fit('y ~ x', pd.DataFrame(data, columns=['x', 'y']), method='mice')", "pmm\ngaussian\n"),
+        ("fastmc.fit('y ~ x', pd.DataFrame(data, columns=['x', 'y']), method='mice')", "lrd\ngaussian\n"),
         ("kernels.impute(np.random.default_rng(1), data, data == data, plan, 2, 2)", "norm\n\n"),
         ("kernels.fit_regression(data[9:], 1.0 * (data[:41, 0] > 0), kernels.PROBIT)", "\nprobit\n"),
     ],

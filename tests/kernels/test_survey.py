@@ -3,16 +3,19 @@ from numpy.testing import assert_allclose
 
 from fastmc.core.batch import Batch
 from fastmc.core.columns import Column
-from fastmc.methods.mi.dependencies import DependentChains
+from fastmc.methods.mi.dependencies import Dependencies
 from fastmc_kernels import default_plan
 from fastmc_kernels.batches import survey_batch
-from fastmc_kernels.chained.survey import UNSURE, correlation
+from fastmc_kernels.chained.mixing import needed_sweeps
+from fastmc_kernels.chained.schedule import nested_schedule
+from fastmc_kernels.chained.survey import UNSURE
+from fastmc_kernels.numerics.correlations import correlation
 from tests.reference import mixing
 
 
 def survey(data, levels, at_least=5):
     values = np.ascontiguousarray(data.T[None])
-    return survey_batch(values, ~np.isnan(values), np.array(levels), at_least)[0]
+    return survey_batch(values, ~np.isnan(values), default_plan(np.array(levels)), len(levels), at_least)[0]
 
 
 def correlated(rng):
@@ -27,9 +30,12 @@ def test_sweeps_agree_with_the_reference():
     for _ in range(300):
         data, at_least = correlated(rng), rng.choice([1, 5, 30])
         assert_allclose(correlation(data.T.copy()), mixing.pairwise_correlation(data), atol=1e-12)
-        if (sweeps := survey(data, [0] * data.shape[1], at_least)) != UNSURE:
-            assert sweeps == mixing.needed_sweeps(data, at_least)
-            found.append(sweeps)
+        matrix, p = mixing.pairwise_correlation(data), data.shape[1]
+        if np.linalg.eigvalsh(matrix)[0] > 0.005:
+            precision, sample = np.linalg.inv(matrix), data.T.copy()
+            found.append(needed_sweeps(precision, sample, np.arange(p), len(data), at_least))
+            assert found[-1] == mixing.needed_sweeps(data, at_least)
+            assert needed_sweeps(precision, sample, np.zeros(p, np.int64), len(data), at_least) == at_least
     assert len(found) > 200
     assert len(set(found)) > 10
 
@@ -71,10 +77,27 @@ def test_what_the_survey_passes_holds_nothing_for_the_search():
             Column(str(j), tuple(range(count)), coded=count > 2) for j, count in enumerate(levels)
         )
         batch = Batch(columns, data.T[None].copy(), ~np.isnan(data.T[None]))
-        search, sweeps = DependentChains(default_plan(np.array(levels)), batch, set()), survey(data, levels)
-        if sweeps != UNSURE:
-            assert not search.is_needed
-            assert sweeps == search.needed_iterations(5)
-        passed, found = passed + (sweeps != UNSURE), found + search.is_needed
+        search, sweeps = Dependencies(default_plan(np.array(levels)), batch, set()), survey(data, levels)
+        search.search()
+        assert sweeps == UNSURE or not search.notes
+        passed, found = passed + (sweeps != UNSURE), found + bool(search.notes)
     assert passed > 400
     assert found > 200
+
+
+def test_a_nested_schedule_is_a_sequence_of_blocked_steps():
+    """A column may ignore another only if that is missing wherever it is, and is redrawn before any use."""
+    rng, ignored = np.random.default_rng(3), 0
+    for _ in range(300):
+        p = rng.integers(2, 9)
+        risks = rng.random((3, 30))[rng.integers(3, size=p)]
+        observed = risks > rng.choice([0, 0.2, 0.4, 0.6], (p, 1))
+        schedule = nested_schedule(observed, default_plan(np.zeros(p, np.int64)), np.zeros(p, bool))
+        assert sorted(schedule.columns) == np.flatnonzero(~observed.all(axis=1)).tolist()
+        stale = set()
+        for j, left_out in zip(schedule.columns, schedule.left_out, strict=True):
+            assert not (observed[left_out] & ~observed[j]).any()
+            assert stale - {j} <= set(np.flatnonzero(left_out))
+            stale, ignored = set(np.flatnonzero(left_out)), ignored + left_out.sum()
+        assert not stale
+    assert ignored > 300

@@ -11,6 +11,7 @@ from fastmc.methods.execution import Execution
 from tests.studies import assert_same_rows, first_replication, one_cell
 
 TOGETHER = {"columns": ["y", "twin"], "prop": 0.4}
+OVERLAPPING = [TOGETHER, {"columns": ["y"], "prop": 0.1}, {"columns": ["twin"], "prop": 0.1}]
 
 
 def twins(correlation, dist="normal", n=500, **more):
@@ -43,22 +44,23 @@ OTHERS = {
 
 
 @pytest.mark.parametrize(
-    ("correlation", "dist", "others"),
+    ("correlation", "dist", "others", "holes"),
     [
-        (0.95, "normal", {}),
-        (0.9, "skewed", {}),
-        (0.9, "normal", OTHERS["categories"]),
-        (0.9, "normal", OTHERS["wide"]),
+        (0.999, "normal", {}, [TOGETHER]),
+        (0.999, "normal", {}, OVERLAPPING),
+        (0.85, "normal", {}, OVERLAPPING),
+        (0.95, "skewed", {}, OVERLAPPING),
+        (0.9, "normal", OTHERS["categories"], OVERLAPPING),
+        (0.9, "normal", OTHERS["wide"], OVERLAPPING),
     ],
 )
-def test_the_default_sweeps_forget_the_start(correlation, dist, others):
-    missing = [TOGETHER, *({"columns": [name], "prop": 0.1} for name in list(others)[:2])]
+def test_the_default_sweeps_forget_the_start(correlation, dist, others, holes):
+    missing = [*holes, *({"columns": [name], "prop": 0.1} for name in list(others)[:2])]
     # With `norm` the model is right, so that any bias is the start's.
     mice = {"method": "mice", "m": 10, "imputers": {"y": "norm", "twin": "norm"}}
-    methods = {"default": mice, "five": mice | {"iterations": 5}}
+    methods = {"default": mice}
     found = slopes(one_cell(twins(correlation, dist, **others), missing, {"formula": "y ~ x"}, methods), 1500)
     assert_calibrated(found.loc["default"], allowed_bias=0.01)  # the share of the start that may remain
-    assert found.loc["five", "bias"] < -0.025
 
 
 def test_a_missingness_function_keeps_the_interactions_of_what_it_spares():
@@ -78,25 +80,25 @@ def test_a_missingness_function_keeps_the_interactions_of_what_it_spares():
 
 
 def test_searched_and_plain_replications_mix_whatever_the_schedule(tmp_path):
-    """At this correlation some replications are searched for dependencies, and others are not."""
-    study = one_cell(twins(0.99, n=60), TOGETHER, {"formula": "y ~ x"}, {"mice": {"m": 2}})
+    """At this correlation some replications are drawn in blocks, and others are not."""
+    study = one_cell(twins(0.93, n=60), OVERLAPPING, {"formula": "y ~ x"}, {"mice": {"m": 2}})
     whole = fastmc.run(study, replications=120, workers=1)
     for replications in (7, 61, 120):
         pieces = fastmc.run(study, tmp_path, replications=replications, workers=2)
     assert_same_rows(pieces, whole)
     pd.testing.assert_frame_equal(pieces.notes(), whole.notes())
-    assert 0 < whole.notes().query("note.str.contains('nearly collinear')")["replications"].sum() < 120
-    assert "closely related columns" in pieces.report().read_text("utf-8")
+    assert 0 < whole.notes().query("note.str.contains('as a block')")["replications"].sum() < 120
+    assert "closely related" in pieces.report().read_text("utf-8")
 
 
 def test_the_search_cannot_see_the_values_that_were_removed():
-    scenario = one_cell(twins(0.999), TOGETHER, {"formula": "y ~ x"}, {"mice": {"m": 2}}).scenario({})
+    scenario = one_cell(twins(0.999), OVERLAPPING, {"formula": "y ~ x"}, {"mice": {"m": 2}}).scenario({})
     batch, estimates = make_data(scenario, Streams(1, {}), 0, {})[:3], []
     for _ in range(2):
         (fits,) = scenario.handlers["mice"].fit(Execution(lambda: np.random.default_rng(1)), batch)
         estimates.append(fits.estimate)
         batch.values[~batch.observed] = 99.0
-    assert "nearly collinear" in fits.notes[0][0]
+    assert "as a block" in fits.notes[0][0]
     np.testing.assert_array_equal(*estimates)
 
 

@@ -45,7 +45,6 @@ def test_one_measure_in_two_forms(twin, own_holes):
     imputed = fastmc.mice(holes, m=10, seed=1)
     assert_recovers(imputed, full, "a ~ x")
     assert_recovers(imputed, full, "x ~ twin")
-    assert "'twin'" in imputed.notes[0]
 
 
 def test_a_duplicate_stays_equal_and_fills_its_twin():
@@ -118,7 +117,7 @@ def test_the_dummies_of_one_factor(names):
 def test_a_shared_outlier_is_no_dependency():
     data = fastmc.ampute(items()[["x", "a"]], "a", 0.3, seed=1)
     data.loc[0] = 1e12
-    assert fastmc.mice(data, m=1, seed=1).methods == {"a": "pmm"}
+    assert fastmc.mice(data, m=1, seed=1).methods == {"a": "lrd"}
 
 
 def test_chosen_predictors_keep_columns_apart():
@@ -127,11 +126,12 @@ def test_chosen_predictors_keep_columns_apart():
 
 
 @pytest.mark.parametrize("noise", [0.7, 0.45, 0.25])
-def test_chains_of_close_columns_run_longer(noise):
+def test_close_columns_whose_holes_overlap_in_part(noise):
     full = items()[["x", "a"]].assign(b=lambda d: d.a + noise * np.random.default_rng(9).normal(size=N))
     holes = fastmc.ampute(full, ["a", "b"], 0.4, seed=1)
+    holes = fastmc.ampute(fastmc.ampute(holes, "a", 0.1, seed=2), "b", 0.1, seed=3)
     assert_recovers(fastmc.mice(holes, m=10, seed=1), full, "a ~ x")
     assert fastmc.fit("a ~ x", holes, method="mice", seed=1).table.estimate["x"] == pytest.approx(1, abs=0.07)
     short = fastmc.mice(holes, m=2, iterations=5, seed=1)
     assert short.iterations == 5
-    assert "biased at 5" in short.notes[0]
+    assert ("biased at 5" if noise > 0.5 else "drawn as a block") in short.notes[0]

@@ -68,7 +68,7 @@ def test_any_two_labels_are_a_binary_outcome(method, labels):
     recoded = data.assign(y=data.y.map(dict(enumerate(labels))))
     fit, expected = (fastmc.fit("y ~ x1", d, "logit", method, seed=1) for d in (recoded, data))
     pd.testing.assert_frame_equal(fit.table, expected.table)
-    assert labels[1] is True or f"the event is y = {labels[1]}" in fit.notes[0]
+    assert labels[1] is True or any(f"the event is y = {labels[1]}" in note for note in fit.notes)
 
 
 @pytest.mark.parametrize("term", ["g", "C(k)"])

@@ -58,7 +58,7 @@ def test_everything_observed_comes_back_untouched(index):
             seen = given.notna().to_numpy()
             assert list(result[seen]) == list(given[seen]), name
             assert set(result) == set(given[seen]), name
-    assert [imputed.methods[n] for n in ("huge", "object bools", "text")] == ["pmm", "logreg", "polyreg"]
+    assert [imputed.methods[n] for n in ("huge", "object bools", "text")] == ["lrd", "logreg", "polyreg"]
 
 
 def test_later_edits_change_nothing():
@@ -137,7 +137,7 @@ def test_more_columns_than_rows():
     imputed = fastmc.mice(data, m=2, seed=1)
     assert np.isfinite(imputed.complete(1)).all().all()
     assert "ridge" in repr(imputed)
-    assert set(imputed.methods.values()) == {"pmm"}
+    assert set(imputed.methods.values()) == {"lrd"}
 
 
 def test_fewer_observed_values_than_donors():
@@ -163,8 +163,6 @@ def test_perfect_prediction(labels):
         ([np.inf, *range(299)], "infinite"),
         ([1e200, *range(299)], "beyond"),
         ([2.0] + [np.nan] * 299, "too few"),
-        ([None, *(f"p{i}" for i in range(299))], "identifier.*carry"),
-        ([pd.NaT, *pd.date_range("2020", periods=299)], "date.*carry"),
         (["oops", *np.linspace(0, 1, 299)], "'oops'"),
         ([None] + [f"g{i % 99}" for i in range(299)], None),
     ],
@@ -176,21 +174,42 @@ def test_a_column_that_cannot_be_imputed_is_named(bad, message):
     assert fastmc.mice(data, m=1, carry="bad").complete().bad.equals(data.bad)
 
 
-def test_identifiers_and_dates_predict_nothing():
+def test_identifiers_and_unrelated_dates_predict_nothing():
     data, days = regression(), pd.date_range("2020-01-01", periods=30).repeat(10)
     extras = {
         "name": [f"p{i}" for i in range(300)],
-        "k": np.arange(300),
+        "row": np.arange(300),
         "patient_id": np.random.default_rng(0).permutation(9000)[:300],
         "day": days,
-        "iso": days.strftime("%Y-%m-%d"),
-        "british": days.strftime("%d/%m/%Y"),
+        "iso": days[np.random.default_rng(1).permutation(300)].strftime("%Y-%m-%d"),
+        "british": days[np.random.default_rng(2).permutation(300)].strftime("%d/%m/%Y"),
         "objects": [datetime.date(2020, 1, 1 + i % 20) for i in range(300)],
         "lists": [[i] for i in range(300)],
     }
     imputed = fastmc.mice(data.assign(**extras), m=2, seed=1)
     assert imputed.complete(1).y.equals(fastmc.mice(data, m=2, seed=1).complete(1).y)
     assert len(imputed.notes) == len(extras)
+
+
+@pytest.mark.parametrize(
+    ("values", "reason"),
+    [
+        ([None, *(f"p{i}" for i in range(299))], "identifier"),
+        ([pd.NaT, *pd.date_range("2020", periods=299)], "date"),
+    ],
+)
+def test_text_and_dates_with_holes_are_carried_and_named(values, reason):
+    data = regression().assign(other=values)
+    imputed = fastmc.mice(data, m=1, seed=1)
+    assert imputed.complete().other.equals(data.other)
+    assert any("'other'" in note and reason in note for note in imputed.notes)
+
+
+def test_all_refusals_come_in_one_message():
+    data = regression().assign(a=[np.inf, *range(299)], b=np.nan, c=["oops", *np.linspace(0, 1, 299)])
+    with pytest.raises(InputError) as refusal:
+        fastmc.mice(data)
+    assert all(f"'{name}'" in str(refusal.value) for name in "abc")
 
 
 def test_a_dose_that_counts_the_rows_is_a_predictor():

@@ -19,7 +19,7 @@ def needed_sweeps(data, at_least):
         return at_least
     chosen = patterns[:: int(np.ceil(len(patterns) / 48))]
     least = np.array([np.linalg.eigvalsh(precision[np.ix_(holes, holes)])[0] for holes in chosen])
-    sweeps = at_least
-    while sweeps < 200 and np.mean((1 - least) ** (2 * sweeps)) * len(patterns) / len(data) > 0.01:
+    sweeps, tolerated = at_least, min(0.01, 0.1 / len(data) ** 0.5)
+    while sweeps < 200 and np.mean((1 - least) ** (2 * sweeps)) * len(patterns) / len(data) > tolerated:
         sweeps += 1
     return sweeps

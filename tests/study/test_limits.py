@@ -82,3 +82,11 @@ def test_references_that_multiply():
     for template, values in (("$f0", chain(12, 10)), (["$text"] * 6, {"text": "a" * 1_000_000})):
         with pytest.raises(InputError, match="at most 1,000,000 values and 5,000,000 characters"):
             substitute(template, values, set())
+
+
+def test_a_cell_holds_no_more_estimates_than_can_be_summarised():
+    population = {"n": 20, "x": {"dist": "normal"}, "y": {"dist": "normal"}}
+    study = fastmc.Study(population=population, analysis={"formula": "y ~ x"}, methods={"listwise": {}})
+    study.replace(replications=5_000_000).check_rows(study.methods)
+    with pytest.raises(fastmc.InputError, match="5,000,000 replications of 2 methods and 2 terms"):
+        fastmc.run(study, replications=5_000_001)

@@ -103,7 +103,7 @@ class Planner:
     def arrange(self, completed: Floats, at_least: int) -> int:
         """Form the blocks that a completed data set calls for; returns the sweeps that are needed then."""
         p, holes, levels = self._p, self._holes[: self._p], self._plan.levels[: self._p]
-        predicts = self._plan.predictors[self._holes.any(axis=1), :p].any(axis=0)
+        predicts = self._plan.predictors[self._holes.any(axis=1), :p].sum(axis=0) > 0
         overall = _Relations(completed, holes, levels, predicts)
         # Siblings are drawn without their ancestors, so only what ties them otherwise counts.
         is_parent = self._nested.left_out[:, :p].any(axis=0)

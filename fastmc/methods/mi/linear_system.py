@@ -122,7 +122,7 @@ class LinearSystem:
         z, holes = self._standardised(values), imputed[self.members].T
         is_derived, identity = np.isin(self.members, list(self.derived)), np.eye(len(self.members))
         self._settle(z, holes & is_derived, identity)
-        is_broken = (np.abs(z @ self._weights.T - self._constants) > 1e3 * _ROUNDING).any(axis=1)
+        is_broken = (np.abs(z @ self._weights.T - self._constants) > _ROUNDING).any(axis=1)
         is_beyond = (z < self._limits[0] - _ROUNDING) | (z > self._limits[1] + _ROUNDING)
         is_broken |= (is_beyond & holes & is_derived).any(axis=1)
         free = holes & is_broken[:, None]
