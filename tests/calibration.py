@@ -18,11 +18,9 @@ def assert_calibrated(rows, truth, bias=0.0, coverage=0.95):
     """Within Monte Carlo error of a bias of at most `bias`, and a coverage from `coverage` to 0.97."""
     n, covered = len(rows), ((rows["lower"] < truth) & (truth < rows["upper"])).mean()
     found = f"bias {rows['estimate'].mean() - truth:.4f}, coverage {covered:.3f}"
-    print(found)
     assert rows["estimate"].notna().all()
     assert abs(rows["estimate"].mean() - truth) < bias + 3.5 * rows["estimate"].std() / n**0.5, found
-    assert coverage - 3 * (coverage * (1 - coverage) / n) ** 0.5 < covered < 0.97 + 3 * (0.03 / n) ** 0.5, (
-        found
-    )
+    assert covered > coverage - 3 * (coverage * (1 - coverage) / n) ** 0.5, found
+    assert covered < 0.97 + 3 * (0.03 / n) ** 0.5, found
     # Intervals can cover by being far too wide.
     assert rows["se"].median() < 1.5 * rows["estimate"].std(), found

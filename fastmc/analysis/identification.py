@@ -59,7 +59,7 @@ def withhold_unidentified(analysis: Regression, batch: Batch, fits: Fits) -> Non
             cause = f"{quoted(batch.columns[j].name for j in pair)} are never observed together"
         else:
             is_open = _without_outcome(analysis, own)
-            cause = f"they are constant or collinear in the rows where {analysis.outcome_text} is observed"
+            cause = f"they are constant or collinear where they and {analysis.outcome_text} are observed"
         if is_open.any():
             names = quoted(term for term, lost in zip(analysis.terms, is_open, strict=True) if lost)
             fits.withhold(r, is_open, SINGULAR, f"the data cannot identify {names}: {cause}")

@@ -33,10 +33,14 @@ def _looks_like_codes(name: str, values: Floats) -> bool:
 
 
 def _missing_code(values: Floats, extreme: float) -> bool:
-    """An extreme such as -99 that lies far from all else, or is the only negative value."""
+    """An extreme such as -99 that lies far from all but other such codes, or beside no negative value."""
     if not _MISSING_CODE.fullmatch(f"{extreme:.10g}"):
         return False
     rest = values[~np.isnan(values) & (values != extreme)]
+    while len(rest) and abs(code := rest[np.abs(rest - extreme).argmin()]) > 1:
+        if not _MISSING_CODE.fullmatch(f"{code:.10g}"):
+            break
+        rest = rest[rest != code]
     if len(rest) < 2 or np.ptp(rest) == 0:
         return False
     if extreme == -1:

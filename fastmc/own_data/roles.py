@@ -116,6 +116,8 @@ def _as_dates(series: pd.Series) -> pd.Series | None:
     """The column as times, if there is just one way to read it."""
     if is_time(series):
         return series
+    if isinstance(series.dtype, pd.PeriodDtype):
+        return series.dt.to_timestamp()
     readings = []
     for day_first in (False, True):
         with warnings.catch_warnings(action="ignore"), suppress(ValueError, TypeError, OverflowError):

@@ -37,8 +37,9 @@ def assert_same_distribution(ours, theirs):
     assert np.all(np.abs(a.mean(axis=0) - b.mean(axis=0)) <= 4.5 * error + 1e-12)
 
 
-def test_chains_agree_with_the_reference():
-    rng, imputers, levels = np.random.default_rng(1), ["pmm", "norm", "logreg", "polyreg"], [0, 0, 2, 3]
+@pytest.mark.parametrize("matching", ["pmm", "lrd"])
+def test_chains_agree_with_the_reference(matching):
+    rng, imputers, levels = np.random.default_rng(1), [matching, "norm", "logreg", "polyreg"], [0, 0, 2, 3]
     data, observed = mixed_data(rng, 70)
     theirs = np.array([chained.impute_once(rng, data, observed, imputers, levels, 3) for _ in range(1000)])
     assert_same_distribution(impute(rng, data, observed, plan_of(imputers, levels), 10_000, 3).cells, theirs)

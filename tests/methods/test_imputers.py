@@ -131,3 +131,63 @@ def test_dropout_is_imputed_right_in_one_sweep():
 
     normal = {f"t{wave}": "norm" for wave in range(1, 5)}
     assert_calibrated(fits(make, "t4 ~ t0", "t0", 300, iterations=1, methods=normal), 1)
+
+
+@pytest.mark.parametrize("shares", [[0.96, 0.04], [0.7, 0.3], [0.05, 0.8, 0.15]])
+def test_predictors_that_are_noise_do_not_even_out_the_levels(shares):
+    found = []
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        level = pd.Series(rng.choice(list("abc")[: len(shares)], 1500, p=shares)).mask(np.arange(1500) < 500)
+        data = pd.DataFrame(rng.normal(size=(1500, 20))).assign(level=level)
+        drawn = pd.concat([one["level"][:500] for one in fastmc.mice(data, m=3, seed=seed, workers=1)])
+        found.append(drawn.value_counts(normalize=True) / level.value_counts(normalize=True))
+    np.testing.assert_allclose(pd.DataFrame(found).mean(), 1, atol=0.08)
+
+
+@pytest.mark.parametrize("never_asked", ["x", "y"])
+def test_a_site_that_never_asked_leaves_the_slope_within_sites(never_asked):
+    def make(rng):
+        site = rng.integers(4, size=400)
+        x = site + rng.normal(size=400)
+        data = pd.DataFrame({"site": site.astype(str), "x": x, "y": x - 2 * site + rng.normal(size=400)})
+        return data.assign(**{never_asked: data[never_asked].mask(site == 3)})
+
+    # With `norm` the model is right. The site's values lie beyond all donors, where `lrd` cannot go.
+    assert_calibrated(fits(make, "y ~ x + site", "x", 200, methods={never_asked: "norm"}), 1)
+
+
+def answers(rng, n, items):
+    return pd.DataFrame((3 + rng.normal(size=(n, 1)) + rng.normal(size=(n, items))).round().clip(1, 5))
+
+
+@pytest.mark.parametrize("total_is_known", [True, False])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_total_holds_with_fewer_complete_rows_than_items(total_is_known, seed):
+    rng = np.random.default_rng(seed)
+    full = answers(rng, 400, 24)
+    holes = full.mask(rng.random(full.shape) < 0.12)
+    holes["total"] = (full if total_is_known else holes).sum(axis=1, skipna=False)
+    completed = fastmc.mice(holes, m=1, seed=seed).complete()
+    np.testing.assert_allclose(completed[full.columns].sum(axis=1), completed["total"], atol=1e-6)
+
+
+def test_a_rarely_complete_total_is_imputed_from_its_items():
+    def make(rng):
+        items = answers(rng, 300, 20).add_prefix("q")
+        y = items.sum(axis=1) + 15 * rng.normal(size=300)
+        items = items.mask(rng.random(items.shape) < 0.12)
+        return items.assign(total=items.sum(axis=1, skipna=False), y=y)
+
+    assert_calibrated(fits(make, "y ~ total", "total", 60), 1, bias=0.01)
+
+
+@pytest.mark.parametrize("decimals", [0, 1])
+def test_rounded_shares_miss_their_total_by_no_more_than_rounding(decimals):
+    rng = np.random.default_rng(1)
+    full = pd.DataFrame(100 * rng.dirichlet([0.7, 1, 2], 2000)).round(decimals)
+    completed = fastmc.mice(full.mask(rng.random(full.shape) < 0.25), m=1, seed=1).complete()
+    assert (completed.sum(axis=1) - 100).abs().max() < 1.5 * 10**-decimals
+    assert completed.min().min() >= 0
+    np.testing.assert_allclose(completed.mean(), full.mean(), atol=1)
+    np.testing.assert_allclose(completed.std(), full.std(), rtol=0.05)

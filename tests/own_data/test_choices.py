@@ -29,6 +29,9 @@ DRIVERS = {
     "a date as text": lambda rng, d, z: {
         "seen": (pd.Timestamp("2021") + pd.to_timedelta(z * 200, "D")).strftime("%Y-%m-%d")
     },
+    "a month": lambda rng, d, z: {
+        "seen": (pd.Timestamp("2021") + pd.to_timedelta(z * 600, "D")).to_period("M")
+    },
     "among 80 items": lambda rng, d, z: items(rng, d, 80) | {"z": z},
 }
 
@@ -40,6 +43,34 @@ def test_the_driver_of_the_holes_is_found(driver):
         return pd.concat([data, pd.DataFrame(DRIVERS[driver](rng, data, z))], axis=1)
 
     assert_calibrated(fits(make, "y ~ x", "Intercept", 100), 0, bias=0.015)
+
+
+def test_many_weak_drivers_are_kept_together():
+    def make(rng):
+        drivers = rng.normal(size=(400, 35))
+        z = drivers.sum(axis=1) / 35**0.5
+        y = np.where(rng.random(400) < expit(z - 0.5), np.nan, z + rng.normal(size=400))
+        return pd.DataFrame(drivers).add_prefix("z").assign(y=y)
+
+    assert_calibrated(fits(make, "y ~ 1", "Intercept", 100), 0, bias=0.015)
+
+
+def test_earlier_waves_help_although_the_next_to_last_makes_them_redundant():
+    def make(rng):
+        waves = np.cumsum(rng.normal(size=(400, 6)) * [1, 0.5, 0.5, 0.5, 0.5, 0.5], axis=1)
+        waves[:, 1:][np.cumsum(rng.random((400, 5)) < expit(waves[:, :5] - 2.5), axis=1) > 0] = np.nan
+        return pd.DataFrame(np.c_[waves, rng.normal(size=(400, 50))]).add_prefix("t")
+
+    assert_calibrated(fits(make, "t5 ~ 1", "Intercept", 100), 0, bias=0.015, coverage=0.92)
+
+
+def test_a_rare_predictor_bears_few_helpers():
+    def make(rng):
+        b = rng.random(300) < 0.06
+        own = {"b": np.where(rng.random(300) < 0.4, np.nan, b), "y": 1.5 * b + rng.normal(size=300)}
+        return pd.DataFrame(rng.normal(size=(300, 15))).add_prefix("v").assign(**own)
+
+    assert_calibrated(fits(make, "y ~ b", "b", 200), 1.5)
 
 
 def test_noise_is_not_chosen_by_chance():
@@ -95,7 +126,14 @@ def selected(rng, n=600):
 @pytest.mark.parametrize("method", ["heckman", "heckman-ml"])
 @pytest.mark.parametrize(
     "giveaway",
-    [lambda y: 1 * y.notna(), lambda y: np.where(y.isna(), "lost", "seen"), lambda y: y * 0 + y.index % 7],
+    [
+        lambda y: y.notna() * (y.index % 40),
+        lambda y: y.notna() ^ (y.index % 100 == 0),
+        lambda y: pd.Series(y.index % 7).mask(y.isna() & (y.index % 5 > 0)),
+        lambda y: 1 * y.notna(),
+        lambda y: np.where(y.isna(), "lost", "seen"),
+        lambda y: y * 0 + y.index % 7,
+    ],
 )
 def test_the_selection_equation_does_not_take_the_outcomes_own_holes(method, giveaway):
     data = selected(np.random.default_rng(1), 4000)
@@ -131,7 +169,7 @@ def test_a_declared_factor_stays_one():
 @pytest.mark.parametrize("code", [-99, -9, 999, 9999])
 def test_a_missing_code_is_pointed_out(code):
     rng = np.random.default_rng(1)
-    data = pd.DataFrame({"age": np.r_[code, rng.integers(18, 90, 199)], "y": np.r_[np.nan, rng.random(199)]})
+    data = pd.DataFrame({"age": np.r_[code, rng.integers(18, 90, 199)], "y": np.r_[rng.random(199), np.nan]})
     for result in (fastmc.mice(data), fastmc.fit("y ~ age", data)):
         assert any(f"'age' holds {code}" in note for note in result.notes)
 
@@ -159,6 +197,7 @@ def test_chains_that_have_not_mixed_are_named_with_advice_that_fits():
     noise, starts = rng.normal(size=(10, 10, 2)), rng.normal(size=(10, 1, 2))
     assert mixing_notes({"a": noise}) == []
     assert "try iterations=100" in mixing_notes({"a": noise + 3 * starts})[0]
+    assert "iterations" not in mixing_notes({"a": np.tile(noise, (1, 10, 1)) + 3 * starts})[0]
     assert "still drifting" in mixing_notes({"a": 0.1 * noise + np.arange(10.0)[:, None]})[0]
     (stuck,) = mixing_notes({"a": 0.01 * noise + starts})
     assert "derived" in stuck

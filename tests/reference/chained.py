@@ -33,13 +33,26 @@ def _linear(rng, x, y, seen, imputer):
     if imputer == "norm":
         return rng.normal(means, sigma)
     nearest = np.argsort(np.abs(means[:, None] - x[seen] @ b), axis=1)
-    return y[seen][nearest[np.arange(len(means)), rng.integers(5, size=len(means))]]
+    donors = nearest[np.arange(len(means)), rng.integers(5, size=len(means))]
+    gaps = means - x[seen][donors] @ b
+    moved = y[seen][donors] + (gaps * (np.abs(gaps) > 0.1 * sigma) if imputer == "lrd" else 0)
+    return y[seen][np.abs(moved[:, None] - y[seen]).argmin(axis=1)]
 
 
 def _categorical(rng, x, pseudo, y, seen, levels):
-    shares = np.r_[np.eye(levels)[y[seen].astype(int)], np.full((len(pseudo), levels), 1 / levels)]
+    dummies = np.eye(levels)[y[seen].astype(int)]
+    overall = (dummies.sum(axis=0) + 0.5) / (len(dummies) + 0.5 * levels)
+    shares, design = np.r_[dummies, np.tile(overall, (len(pseudo), 1))], np.r_[x[seen], pseudo]
     weight = np.r_[np.ones(seen.sum()), np.full(len(pseudo), x.shape[1] / len(pseudo))]
-    theta = rng.multivariate_normal(*fit_multinomial(np.r_[x[seen], pseudo], shares, weight))
+    mode, covariance = fit_multinomial(design, shares, weight)
+    theta, k = rng.multivariate_normal(mode, covariance), x.shape[1]
+    counts = weight @ shares
+    if (np.abs(0.5 - overall) * (k - 1) > 0.25 * np.sqrt(counts * (1 - counts / counts.sum())))[1:].any():
+        change = np.linalg.solve(covariance, theta - mode)[::k]
+        wanted = np.log(counts) + np.r_[-change.sum(), change] / counts
+        for _ in range(30):
+            gaps = wanted - np.log(weight @ level_probabilities(design, theta))
+            theta[::k] += gaps[1:] - gaps[0]
     return rng.multinomial(1, level_probabilities(x[~seen], theta)).argmax(axis=1)
 
 

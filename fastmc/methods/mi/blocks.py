@@ -29,6 +29,7 @@ class Step(NamedTuple):
     column: int
     rows: Flags
     left_out: Flags
+    borrowed: Collection[int] = ()
 
 
 def _patterns(flags: Flags) -> tuple[Flags, Integers]:
@@ -153,15 +154,22 @@ class Planner:
         for members in self.blocks:
             yield from self._block_steps(members)
 
+    def _seen(self, j: int, c: int) -> Floats:
+        return np.unique(self._values[c, ~self._holes[j] & ~self._holes[c]])
+
+    def _lends(self, j: int, c: int) -> bool:
+        """A factor that varies must stay in j's model, or the other slopes would be those between levels."""
+        return len(self._seen(j, c)) > 1 and not IMPUTERS.records[self._plan.imputers[j]].selection
+
     def _beyond_the_data(self, j: int, c: int) -> Flags:
         """The rows where predictor c has a value of which j's model can know nothing."""
-        seen = np.unique(self._values[c, ~self._holes[j] & ~self._holes[c]])
+        seen = self._seen(j, c)
         if len(seen) < 2:
             return np.ones(self._holes.shape[1], bool)
         return ~self._holes[c] & ~np.isin(self._values[c], seen)
 
     def _without_blind_spots(self, step: Step) -> Iterator[Step]:
-        """Such rows are imputed without that predictor, and without the terms that are made of it."""
+        """Such rows borrow a level that was seen, or do without the predictor; and without its terms."""
         blind = np.flatnonzero(self.blind[step.column] & ~step.left_out).tolist()
         if not blind:
             yield step
@@ -170,18 +178,22 @@ class Planner:
         for number in np.unique(which[step.rows]):
             dropped = {c for c, is_beyond in zip(blind, patterns[number], strict=True) if is_beyond}
             gone = [c in dropped or not dropped.isdisjoint(inputs) for c, inputs in enumerate(self._inputs)]
-            yield Step(step.column, step.rows & (which == number), step.left_out | gone)
+            left_out, borrowed = step.left_out | gone, [c for c in dropped if self._lends(step.column, c)]
+            left_out[borrowed] = False
+            yield Step(step.column, step.rows & (which == number), left_out, borrowed)
 
     def schedule(self) -> Schedule:
-        columns, left_out, holes = [], [], [np.zeros(0, np.int64)]
+        columns, left_out, borrowed, holes = [], [], [], [np.zeros(0, np.int64)]
         for whole in self._steps():
             for step in self._without_blind_spots(whole):
                 columns.append(step.column)
                 left_out.append(step.left_out)
+                borrowed.append([c in step.borrowed for c in range(len(self._holes))])
                 holes.append(np.flatnonzero(step.rows[self._holes[step.column]]))
         return Schedule(
             np.array(columns, np.int64),
             np.array(left_out, bool).reshape(len(columns), len(self._holes)),
             np.cumsum([len(own) for own in holes], dtype=np.int64),
             np.concatenate(holes).astype(np.uint32),
+            np.array(borrowed, bool).reshape(len(columns), len(self._holes)),
         )

@@ -192,7 +192,9 @@ class ChainedEquations:
                 return run_plan(rng, plan, no_schedule(), data, iterations, out[:, chains], trace[chains])
 
         steps = len(planned.schedule.columns) if planned else int(has_holes.sum())
-        share_a_fit = steps <= 1 and not (planned and planned.changes_values)
+        share_a_fit = steps <= 1 and not (
+            planned and (planned.changes_values or planned.schedule.borrowed.any())
+        )
         rows, copies = data.values.shape[2], 2 if planned else 1
         chains = describe_chains(plan, rows, self.m, trace.shape[1], share_a_fit, copies)
         outcome = combined(execution.each_chain(work, chains))

@@ -67,7 +67,7 @@ class PlannedChains:
             self.notes.append(
                 f"{self._model.name_of(c)} is constant or lacks a level where "
                 f"{self._names(np.flatnonzero(self._planner.blind[:, c]).tolist())} is observed, "
-                "so rows beyond that were imputed without it"
+                "so rows beyond that were imputed like the others"
             )
         return needed
 

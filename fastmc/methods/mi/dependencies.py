@@ -23,6 +23,7 @@ from fastmc_kernels.chained.survey import NEAR
 from fastmc_kernels.compiler.jit import Floats, Generator
 from fastmc_kernels.imputers import DEFAULTS
 
+_ROUNDED = 2e-3  # the share of a column's variance that rounding may leave unexplained
 _ROWS_PER_PREDICTOR = 4  # with fewer, the noise of a model's other coefficients swamps a near relation
 
 
@@ -59,12 +60,14 @@ class Dependencies:
         self._merged: dict[int, Floats] = {}
         self._recoded: set[int] = set()
         self._exact: LinearSystem | None = None
+        self._rounded: LinearSystem | None = None
         self._close: list[Relation] = []
 
     def search(self) -> None:
         self._find_recodings()
         self._merge_dummies()
         self._find_exact()
+        self._find_rounded()
         self.changes_values = bool(self.notes)
         for j in self.derived:
             if self.plan.delta[j] or IMPUTERS.records[self.plan.imputers[j]].selection:
@@ -171,6 +174,18 @@ class Dependencies:
                 self.totals.append(j)
         self._close = self._search(NEAR)
 
+    def _find_rounded(self) -> None:
+        """Totals that hold but for rounding. Nothing is solved from them: only wider gaps are closed."""
+        relations = self._close and [found for found in self._search(_ROUNDED) if len(found[0]) > 2]
+        if relations:
+            self._rounded = LinearSystem(relations, self.values, self._columns)
+            self._rounded.allow_observed_gaps(self.values)
+        for members, _, _ in relations:
+            self.notes.append(
+                f"{self._names(sorted(members))} are linearly dependent but for rounding, "
+                "and so are their imputations"
+            )
+
     def _protect_near(self, relation: Relation) -> None:
         """A near total is drawn after its parts; and from them alone, if rows are scarce."""
         members, weights, _ = relation
@@ -190,6 +205,8 @@ class Dependencies:
     def restore(self, rng: Generator, values: Floats) -> None:
         """Make the relations hold in the values that a chain has completed."""
         values[self.absent] = self.values[self.absent]
+        if self._rounded:
+            self._rounded.restore(rng, values, np.isnan(self.values))
         if self._exact:
             self._exact.restore(rng, values, np.isnan(self.values))
         for recoding in reversed(self._recodings):

@@ -11,7 +11,7 @@ from fastmc.core.batch import Batch
 from fastmc.core.columns import Column
 from fastmc.methods.giveaways import giveaways
 from fastmc.methods.method import Setting
-from fastmc.methods.mi.auxiliary import MOST_IMPUTED_LEVELS, bearable, choose_auxiliary, width
+from fastmc.methods.mi.auxiliary import MOST_IMPUTED_LEVELS, bearable, choose_auxiliary, effective_rows, width
 from fastmc.methods.mi.choices import Choices
 from fastmc_kernels.compiler.jit import Floats, Integers
 
@@ -105,7 +105,7 @@ class FactFinder:
 
         must_choose = np.zeros(len(batch), bool)
         if self.must_choose(0):
-            must_choose = self.must_choose(batch.observed[:, sorted(self._own)].sum(axis=2).min(axis=1))
+            must_choose = self.must_choose(np.min([effective_rows(batch, j) for j in self._own], axis=0))
 
         def find(r: int) -> Facts:
             own, incomplete = batch[r : r + 1], self._setting.incomplete - complete.get(r, set())

@@ -8,6 +8,8 @@ from fastmc_kernels.numerics.correlations import correlation
 
 EXACT = 1e-11  # the share of a column's variance that the others may leave unexplained
 _MOST_ROWS = 20_000  # in which a target is tested
+_LEAST_ROWS_OF_A_SUM = 8
+_MOST_MISSES = 20
 
 Relation = tuple[list[int], Floats, float]  # columns, and weights whose sum over them is the constant
 
@@ -80,6 +82,49 @@ def _leading_complete(values: Floats, ranked: Integers) -> Floats:
     return values[np.ix_(ranked[:size], rows)]
 
 
+def _as_sum(values: Floats, members: list[int], signs: Floats) -> Relation | None:
+    """The relation, if the first member is the others' sum with these signs, give or take a constant."""
+    rows, weights = _complete(values[members]), np.append(1.0, -signs)
+    if len(members) < 3 or rows.shape[1] < _LEAST_ROWS_OF_A_SUM or len(np.unique(rows[0])) < 3:
+        return None
+    sums = weights @ rows
+    return (members, weights, float(sums.mean())) if sums.var() <= EXACT * rows[0].var() else None
+
+
+def sum_by_holes(values: Floats, total: int, offered: Integers) -> Relation | None:
+    """A total that is missing wherever one of its parts is, which shows them however few rows it has."""
+    holes = np.isnan(values[offered])
+    parts = offered[holes.any(axis=1) & ~holes[:, ~np.isnan(values[total])].any(axis=1)]
+    return _as_sum(values, [total, *parts.tolist()], np.ones(len(parts)))
+
+
+def _plain_sum(values: Floats, total: int, offered: Integers) -> Relation | None:
+    """Guess which columns add up to the total, and test that. A guess needs no rows to fit weights to."""
+    sample = values[:, ~np.isnan(values[total])]
+    parts, target = np.split(thinned(sample, [*offered, total]), [-1])
+    holes = np.isnan(parts)
+    centred = np.where(holes, 0.0, parts - np.nanmean(values[offered], axis=1, keepdims=True))
+    trust = 1 / np.sqrt(0.01 + holes.sum(axis=0))
+    weights = np.linalg.lstsq((np.r_[centred, np.ones_like(target)] * trust).T, target[0] * trust)[0][:-1]
+    signs = np.sign(weights) * (np.abs(weights) > 0.5)
+    return _as_sum(values, [total, *offered[signs != 0].tolist()], signs[signs != 0])
+
+
+def _plain_sums(values: Floats, pool: Integers, unexplained: Floats, suspect: float) -> list[Relation]:
+    """Totals of columns that vary less than they do."""
+    sd, sums, misses = np.nanstd(thinned(values, pool), axis=1), list[Relation](), 0
+    for place in np.argsort(unexplained, kind="stable")[: np.count_nonzero(unexplained < suspect)]:
+        offered = pool[(sd > 0) & (1.2 * sd < sd[place]) & ~np.isin(pool, [found[0][0] for found in sums])]
+        if len(offered) < 2:
+            continue
+        total = int(pool[place])
+        if relation := sum_by_holes(values, total, offered) or _plain_sum(values, total, offered):
+            sums.append(relation)
+        elif (misses := misses + 1) == _MOST_MISSES:
+            break
+    return sums
+
+
 def find_relations(
     values: Floats, candidates: list[int], targets: list[int], tolerance: float
 ) -> list[Relation]:
@@ -92,7 +137,13 @@ def find_relations(
         return relations
     pool = np.array(candidates)
     precision, suspect = _screen(thinned(values, pool))
-    for target in targets:
+    if _complete(thinned(values, pool)).shape[1] < 2 * len(pool) + SPARE_ROWS:
+        sums = _plain_sums(values, pool, 1 / precision.diagonal(), suspect)
+        relations = [found for found in sums if not set(targets).isdisjoint(found[0])]
+    if relations:
+        pool = np.setdiff1d(pool, [members[0] for members, _, _ in relations])
+        precision, suspect = _screen(thinned(values, pool))
+    for target in (target for target in targets if target in pool):
         place = int(np.searchsorted(pool, target))
         if precision[place, place] * suspect < 1:
             continue

@@ -41,6 +41,13 @@ class LinearSystem:
         self._weights = raw[:, self.members] * self._sd
         self._constants = np.array([c for _, _, c in relations]) - raw[:, self.members] @ self._centre
         self.derived: dict[int, list[int]] = {}
+        self._slack = np.full(len(relations), _ROUNDING)
+
+    def allow_observed_gaps(self, values: Floats) -> None:
+        """Let each relation miss by as much as it does where all its members are observed."""
+        gaps = np.abs(self._standardised(values) @ self._weights.T - self._constants)
+        has_holes = np.isnan(values[self.members].T) @ (np.abs(self._weights.T) > 0)
+        self._slack += np.where(has_holes, 0.0, gaps).max(axis=0)
 
     def _standardised(self, values: Floats) -> Floats:
         return np.nan_to_num((values[self.members].T - self._centre) / self._sd)
@@ -122,7 +129,7 @@ class LinearSystem:
         z, holes = self._standardised(values), imputed[self.members].T
         is_derived, identity = np.isin(self.members, list(self.derived)), np.eye(len(self.members))
         self._settle(z, holes & is_derived, identity)
-        is_broken = (np.abs(z @ self._weights.T - self._constants) > _ROUNDING).any(axis=1)
+        is_broken = (np.abs(z @ self._weights.T - self._constants) > self._slack).any(axis=1)
         is_beyond = (z < self._limits[0] - _ROUNDING) | (z > self._limits[1] + _ROUNDING)
         is_broken |= (is_beyond & holes & is_derived).any(axis=1)
         free = holes & is_broken[:, None]
@@ -136,6 +143,8 @@ class LinearSystem:
                 free[rows, i] = False
                 is_pinned[rows] = self._settle(z, free & rows[:, None], precision)[rows]
             self._settle(z, holes & is_derived, identity)
+        if self._slack.max() > _ROUNDING:  # rounding alone can call for a part below zero
+            z = z.clip(*self._limits)
         self._store(z, moved, values)
 
     def _precision(self, values: Floats, is_derived: Flags) -> Floats:

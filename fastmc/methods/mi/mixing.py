@@ -8,6 +8,8 @@ from fastmc_kernels.compiler.jit import Floats
 
 DEFAULT_ITERATIONS = 5
 _FALSE_ALARMS = 1e-3
+_LONG = 50  # sweeps
+_FOR_LONG_CHAINS = "more sweeps would gain little, so carry or drop the columns that restate others"
 _STUCK = 8.0  # an R-hat that no affordable number of sweeps brings down
 
 Traces = Mapping[str, Floats]  # by column: (chains, iterations, 2), the mean and SD of its imputations
@@ -74,7 +76,8 @@ def mixing_notes(traces: Traces) -> list[str]:
         )
     if slow:
         iterations = next(iter(traces.values())).shape[1]
-        notes.append(f"the chains of {_listed(slow)} have not settled; try iterations={10 * iterations}")
+        advice = f"try iterations={10 * iterations}" if iterations < _LONG else _FOR_LONG_CHAINS
+        notes.append(f"the chains of {_listed(slow)} have not settled; {advice}")
     return notes
 
 

@@ -74,7 +74,7 @@ def _share_room(columns: np.ndarray, height: int) -> tuple[Room, int]:
             column.predictors,
             column.selectors,
             height,
-            column.steps,
+            column.has_parts,
         )
         own = room_for(column.imputer, shape)
         column.first_kept, column.kept = kept, own.kept
@@ -134,6 +134,16 @@ def _fill_design(chain: Chain, observed: Flags) -> None:
 
 
 @setup
+def _mark_parts(schedule: Schedule, columns: np.ndarray) -> None:
+    is_visited = np.zeros(len(columns), np.bool_)
+    for step, j in enumerate(schedule.columns):
+        columns[j].has_parts |= is_visited[j]
+        is_visited[j] = True
+        for borrows in schedule.borrowed[step]:
+            columns[j].has_parts |= borrows
+
+
+@setup
 def build_chain(values: Floats, observed: Flags, plan: Plan, schedule: Schedule) -> Chain:
     """A chain for C-contiguous values and observed, both (p, n), which it only reads."""
     p, n = values.shape
@@ -155,10 +165,9 @@ def build_chain(values: Floats, observed: Flags, plan: Plan, schedule: Schedule)
         for c in range(p):
             chosen[0, j, c], chosen[1, j, c] = plan.predictors[j, c], plan.selection[j, c]
         choose_model(chosen, nothing, j, columns[j], rows, predictor_rows, selector_rows)
-    for j in schedule.columns:
-        columns[j].steps += 1
+    _mark_parts(schedule, columns)
     for step, j in enumerate(schedule.columns):
-        if columns[j].steps == 1:  # the others get room for their whole model
+        if not columns[j].has_parts:  # the others get room for their whole model
             choose_model(chosen, schedule.left_out[step], j, columns[j], rows, predictor_rows, selector_rows)
 
     room, most_recipients = _share_room(columns, height)

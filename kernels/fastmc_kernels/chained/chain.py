@@ -34,7 +34,7 @@ COLUMN = np.dtype(
         ("width", "i8"),  # its rows there, without that of its missingness
         ("first_kept", "i8"),  # where its part of Chain.kept begins
         ("kept", "i8"),
-        ("steps", "i8"),  # of the schedule. If there are several, each sets the next six for its visit
+        ("has_parts", "i8"),  # whether each of its steps sets the next six for its visit
         ("missing", "i8"),
         ("list", "i8"),  # the row of Chain.order that has the missing cases, after `observed` others
         ("first_value", "i8"),  # where their values begin in Chain.store
@@ -62,12 +62,14 @@ class Schedule(NamedTuple):
     """Step s imputes `columns[s]` without the predictors in `left_out[s]`.
 
     It takes the holes holes[bounds[s] : bounds[s + 1]], counted within the column; all, if that lists none.
+    Its rows have a level of each factor in `borrowed[s]` that its model has never seen.
     """
 
     columns: Integers
     left_out: Annotated[Flags, 2]
     bounds: Integers
     holes: Indices
+    borrowed: Annotated[Flags, 2]
 
 
 class Chain(NamedTuple):

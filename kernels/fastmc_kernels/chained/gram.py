@@ -24,13 +24,13 @@ def observed_gram(chain: Chain, j: int) -> None:
     """Put the Gram matrix of column j's predictors and itself, where it is observed, in `work.information`.
 
     `recipients` takes those rows at the missing cases. `fitted` is used only if these are the majority, or
-    if the column takes several steps.
+    if the column is imputed in parts.
     """
     column, information = chain.columns[j], chain.work.information
     rows = chain.predictor_rows[j][: column.predictors + 1]
     recipients = chain.recipients[: len(rows)]
     gather_rows(chain.design, rows, missing_cases(chain, j), recipients)
-    if column.steps == 1 and column.missing <= column.observed:
+    if not column.has_parts and column.missing <= column.observed:
         weighted_cross(recipients, recipients, None, column.missing, information, 0, 0)
         for a in range(len(rows)):
             for b in range(a, len(rows)):
@@ -39,7 +39,7 @@ def observed_gram(chain: Chain, j: int) -> None:
         fitted = chain.fitted[: len(rows)]
         gather_rows(chain.design, rows, observed_cases(chain, j), fitted)
         weighted_cross(fitted, fitted, None, column.observed, information, 0, 0)
-    column.has_gram = column.steps == 1
+    column.has_gram = not column.has_parts
 
 
 @inlined

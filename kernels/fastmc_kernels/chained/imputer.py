@@ -26,7 +26,7 @@ class Shape(NamedTuple):
     predictors: int
     selectors: int
     design_rows: int
-    steps: int  # with several, each visit has some of the missing cases, and may have fewer predictors
+    has_parts: int  # if so, each visit has some of the missing cases, and may have fewer predictors
 
 
 class Room(NamedTuple):

@@ -17,9 +17,8 @@ NO_PARENT = -1
 @kernel
 def no_schedule() -> Schedule:
     """Stands for that of `nested_schedule`."""
-    return Schedule(
-        np.zeros(0, np.int64), np.zeros((0, 0), np.bool_), np.zeros(1, np.int64), np.zeros(0, np.uint32)
-    )
+    none = np.zeros((0, 0), np.bool_)
+    return Schedule(np.zeros(0, np.int64), none, np.zeros(1, np.int64), np.zeros(0, np.uint32), none)
 
 
 @routine
@@ -88,4 +87,5 @@ def nested_schedule(observed: Flags, plan: Plan, last: Flags) -> Schedule:
         while ancestor != NO_PARENT:
             left_out[step, ancestor] = True
             ancestor = parents[ancestor]
-    return Schedule(order, left_out, np.zeros(len(order) + 1, np.int64), np.zeros(0, np.uint32))
+    bounds, borrowed = np.zeros(len(order) + 1, np.int64), np.zeros(left_out.shape, np.bool_)
+    return Schedule(order, left_out, bounds, np.zeros(0, np.uint32), borrowed)

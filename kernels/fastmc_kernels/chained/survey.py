@@ -65,7 +65,9 @@ def _may_be_linear(sample: Floats, n: int, is_incomplete: Flags) -> bool:
     matrix, floor, suspect = _screening(sample, n)
     precision = inverse_above(matrix, floor)
     for j in range(len(sample)):
-        if is_incomplete[j] and (len(precision) == 0 or precision[j, j] * suspect > 0.999):
+        # Pairwise correlations blur a relation, which then shows best in its total.
+        counts = is_incomplete[j] or suspect == _SUSPECT
+        if counts and (len(precision) == 0 or precision[j, j] * suspect > 0.999):
             return True
     return False
 

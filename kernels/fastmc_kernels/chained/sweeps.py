@@ -6,7 +6,7 @@ from typing import Any
 from fastmc_kernels.chained.chain import Chain, choose_model, imputed, install, missing_cases, observed_cases
 from fastmc_kernels.chained.gram import start_gram, update_gram
 from fastmc_kernels.chained.imputer import visit
-from fastmc_kernels.compiler.jit import Floats, Generator, inlined, routine
+from fastmc_kernels.compiler.jit import Floats, Generator, inlined, routine, signed
 from fastmc_kernels.compiler.sockets import reference_to
 from fastmc_kernels.numerics.linalg import copy
 from fastmc_kernels.numerics.newton import FINAL_DRAW, INTERMEDIATE_DRAW
@@ -28,6 +28,19 @@ def start(rng: Generator, chain: Chain) -> tuple[int, int]:
         install(chain, j)
     start_gram(chain)
     return OK, NO_COLUMN
+
+
+@routine
+def _show_levels(chain: Chain, step: int, lender: int) -> None:
+    """Give a step's rows the lender's levels in the design; or their own again, if that is negative."""
+    for c, borrows in enumerate(chain.schedule.borrowed[step]):
+        if borrows:
+            for level in range(chain.columns[c].width):
+                r = chain.columns[c].row + level
+                for case in missing_cases(chain, chain.schedule.columns[step]):
+                    dummy = chain.values[c, case] == level + 1
+                    own = (dummy - chain.rows[r].centre) * chain.rows[r].shrink
+                    chain.design[r, case] = own if lender < 0 else chain.design[r, lender]
 
 
 @routine
@@ -55,7 +68,10 @@ def _visit_some(rng: Generator, reference: Any, step: int) -> int:
         len(chain.cells),
         False,
     )
+    # A level that the model has never seen is like one of the others, and nobody knows which.
+    _show_levels(chain, step, signed(observed_cases(chain, j)[random_index(rng, column.observed)]))
     status = visit(column.imputer, rng, reference, j, True)
+    _show_levels(chain, step, -1)
     drawn = imputed(chain, j)
     for i in range(len(holes)):
         values[holes[i]] = drawn[i]
@@ -70,10 +86,10 @@ def sweep_once(rng: Generator, reference: Any, is_first: bool, tolerance: float)
     for step, j in enumerate(chain.schedule.columns):
         column = chain.columns[j]
         column.is_first_sweep, column.tolerance = is_first, tolerance
-        if column.steps == 1:
-            status = visit(column.imputer, rng, reference, j, True)
-        else:
+        if column.has_parts:
             status = _visit_some(rng, reference, step)
+        else:
+            status = visit(column.imputer, rng, reference, j, True)
         if status != OK:
             return status, j
         install(chain, j)
@@ -137,7 +153,7 @@ def run_chains(rng: Generator, chain: Chain, iterations: int, out: Floats, trace
     if len(steps) == 0:
         return OK, NO_COLUMN
     for i in range(len(out)):
-        if len(steps) == 1:
+        if len(steps) == 1 and not chain.columns[steps[0]].has_parts:
             status, column = _draw_alone(rng, reference, steps[0], i == 0, trace[i])
         else:
             status, column = _run_chain(rng, reference, iterations, trace[i])

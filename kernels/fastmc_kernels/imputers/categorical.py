@@ -1,5 +1,6 @@
 """What the imputers on a logit model share: log(P(level c) / P(level 0)) = x'b_c."""
 
+import math
 from collections.abc import Callable
 
 from fastmc_kernels.chained.chain import (
@@ -16,15 +17,17 @@ from fastmc_kernels.compiler.jit import Floats, Generator, inlined, routine
 from fastmc_kernels.compiler.lanes import WIDTH, load, maximum, splat, store
 from fastmc_kernels.imputers.pseudo_cases import add_pseudo_cases, room_for_pseudo_cases
 from fastmc_kernels.imputers.warm_starts import remember_fit, warm_start
-from fastmc_kernels.numerics.linalg import copy, fill, predict, solve_lower
+from fastmc_kernels.numerics.linalg import copy, dot, fill, predict, solve_lower
 from fastmc_kernels.numerics.newton import FINAL_DRAW, Search, draw_parameters
 from fastmc_kernels.numerics.special import exp
 from fastmc_kernels.status import NOT_CONVERGED, OK
 
-_CASES, _BOOTSTRAPS = -2, -1  # kept after the warm starts
+_CASES, _BOOTSTRAPS, _RESCALES = -3, -2, -1  # kept after the warm starts
 _PROBES = 8
 _WIDEST_VARIANCE = 4.0  # of a recipient's log-odds
 _BOOTSTRAP_TOLERANCE = 0.1
+_NEGLIGIBLE = 0.25  # of an intercept's standard error
+_SCALINGS = 3
 
 
 @inlined
@@ -32,7 +35,7 @@ def categorical_room(shape: Shape) -> Room:
     """The fitted rows are the predictors, a dummy for each level but the first, and the weights."""
     parameters = shape.predictors * (shape.levels - 1)
     return Room(
-        kept=2 * parameters + 2,
+        kept=2 * parameters + 3,
         parameters=parameters,
         scratch_rows=shape.levels + 2,
         fitted_rows=shape.predictors + shape.levels,
@@ -96,6 +99,39 @@ def _is_far_from_normal(chain: Chain, j: int) -> bool:
 
 
 @inlined
+def _favours_rare_levels(chain: Chain, j: int, n: int) -> bool:
+    """Whether the noise of drawn slopes would pull a level's mean probability noticeably toward a half."""
+    _, y, weight = _fitted_data(chain, j)
+    whole, slopes = dot(weight, chain.fitted[0], n), chain.columns[j].predictors - 1
+    for level in range(len(y)):
+        share = dot(weight, y[level], n) / whole
+        if abs(0.5 - share) * slopes > _NEGLIGIBLE * math.sqrt(whole * share * (1.0 - share)):
+            return True
+    return False
+
+
+@inlined
+def _rescale_levels(chain: Chain, j: int, n: int) -> None:
+    """Move the drawn intercepts until each level's expected count is what the draw gives to first order."""
+    work, k, classes = chain.work, chain.columns[j].predictors, chain.columns[j].width
+    x, y, weight = _fitted_data(chain, j)
+    wanted = work.gradient  # the logarithms of the counts
+    first_count, first_change = dot(weight, x[0], n), 0.0
+    for c in range(classes):
+        count, change = dot(weight, y[c], n), 0.0
+        for t in range(k * classes):
+            change += work.information[min(t, c * k), max(t, c * k)] * (work.step[t] - work.theta[t])
+        wanted[c] = math.log(count) + change / count
+        first_count -= count
+        first_change -= change
+    for _ in range(_SCALINGS):
+        level_probabilities(x, work.step, classes, n, work.rows)
+        excess = math.log(dot(weight, work.rows[classes], n) / first_count) - first_change / first_count
+        for c in range(classes):
+            work.step[c * k] += wanted[c] - math.log(dot(weight, work.rows[c], n)) + excess
+
+
+@inlined
 def _draw_levels(rng: Generator, chain: Chain, j: int, drawn: Floats) -> None:
     column, values, probabilities = chain.columns[j], imputed(chain, j), chain.work.rows
     k, classes = column.predictors, column.width
@@ -129,7 +165,9 @@ def categorical_imputer(maximise: Callable[..., Search]) -> tuple[Callable[..., 
             if maximise(x, y, weight, n, work, FINAL_DRAW).status != OK:
                 return NOT_CONVERGED
         remember_fit(chain, j, size)
-        kept(chain, j)[_CASES], kept(chain, j)[_BOOTSTRAPS] = n, _is_far_from_normal(chain, j)
+        own = kept(chain, j)
+        own[_CASES], own[_BOOTSTRAPS] = n, _is_far_from_normal(chain, j)
+        own[_RESCALES] = _favours_rare_levels(chain, j, n)
         return OK
 
     @inlined
@@ -146,6 +184,8 @@ def categorical_imputer(maximise: Callable[..., Search]) -> tuple[Callable[..., 
             copy(work.theta, work.step, size)
         else:
             draw_parameters(rng, work, size, 1.0)
+            if own[_RESCALES]:
+                _rescale_levels(chain, j, int(own[_CASES]))
         _draw_levels(rng, chain, j, work.step)
         return OK
 

@@ -18,7 +18,7 @@ KEPT = 2
 @inlined
 def linear_room(shape: Shape) -> Room:
     rows = shape.predictors + 1
-    gathers_observed = shape.missing > shape.observed or shape.steps > 1
+    gathers_observed = shape.missing > shape.observed or shape.has_parts > 0
     return Room(
         kept=KEPT,
         parameters=rows,

@@ -1,8 +1,8 @@
 """White, Daniel and Royston's (2010) guard against perfect prediction.
 
-Each pseudo-case has every outcome in equal parts, and together they weigh as much as the model has
-coefficients. In each, one predictor leaves its mean: by an SD each way or, if it is categorical, to each
-of its levels, since an SD would not reach a rare one.
+Together the pseudo-cases weigh as much as the model has coefficients. In each, one predictor leaves its
+mean: by an SD each way or, if it is categorical, to each of its levels, since an SD would not reach a rare
+one. Each has the outcomes in their observed shares. Equal shares, as published, would multiply a rare level.
 """
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from fastmc_kernels.chained.chain import Chain, predictors_of
 from fastmc_kernels.compiler.jit import Floats, inlined
 from fastmc_kernels.compiler.lanes import WIDTH, first_of, positions, store, where
-from fastmc_kernels.numerics.linalg import fill
+from fastmc_kernels.numerics.linalg import fill, mean_of
 
 
 @inlined
@@ -65,7 +65,8 @@ def add_pseudo_cases(chain: Chain, j: int, x: Floats, y: Floats, weight: Floats)
     column = chain.columns[j]
     first, n = column.observed, _add_predictors(chain, j, x)
     for level in range(len(y)):
-        _fill_packs(y[level], first, n + WIDTH, 1.0 / column.levels)
+        share = (mean_of(y[level], first) * first + 0.5) / (first + 0.5 * column.levels)
+        _fill_packs(y[level], first, n + WIDTH, share)
     pseudo_weight = len(x) / (n - first)
     for i in range(0, n, WIDTH):
         store(weight, i, first_of(where(positions(i) < first, 1.0, pseudo_weight), n - i))
