@@ -12,6 +12,7 @@ CHEAPEST = {"n": 50, "prop": 0.1, "mechanism": "mar-weak", "covariates": "comple
 KERNEL_CALLS = [
     "fastmc.formulas.expressions.evaluate_batch",
     "fastmc.analysis.regression.analyse_batch",
+    "fastmc.analysis.regression.full_rank_batch",
     "fastmc.methods.mi.chains.survey_batch",
     "fastmc.methods.mi.running.impute_batch",
     "fastmc.analysis.fits.rubin",

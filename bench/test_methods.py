@@ -6,8 +6,10 @@ import subprocess
 import numpy as np
 import pytest
 import statsmodels.api as sm
+from numba import njit
 from statsmodels.imputation import mice as statsmodels_mice
 
+import fastmc
 from bench import yardstick
 
 REPLICATIONS = 1000
@@ -69,4 +71,26 @@ def test_other_methods(race, method):
     assert runner(method)()["n_ok"].min() > 0.9 * REPLICATIONS
     race(
         f"`{method}`, n = 200", runner(method), yardstick.NAME, yardstick.impute, units=REPLICATIONS, rounds=3
+    )
+
+
+@njit
+def first_row(rng, values, observed):
+    return values[0, :4], np.ones(4)
+
+
+def test_overhead_of_a_compiled_method(benchmark, figure):
+    study, seconds = fastmc.load_study("mnar-logistic").replace(methods={"own": first_row}), []
+
+    def run():
+        timings = fastmc.run(
+            study, replications=50_000, where=yardstick.CELL, workers=1, progress=False
+        ).timings()
+        seconds.append(timings.set_index("method").loc["own", "seconds"] / 50_000)
+
+    benchmark.pedantic(run, rounds=3)
+    figure(
+        "The overhead of your `@njit` method, a replication at n = 200",
+        f"{min(seconds) * 1e6:.1f} µs",
+        "10 µs",
     )

@@ -64,7 +64,7 @@ def compare(race, rows, columns, m, missing=0.2, kind="normal", target=None):
 
 @pytest.mark.parametrize("kind", ["normal", "skewed"])
 @pytest.mark.parametrize(("rows", "columns", "m"), SIZES)
-def test_pmm(race, rows, columns, m, kind):
+def test_numbers(race, rows, columns, m, kind):
     compare(race, rows, columns, m, kind=kind, target=8)
 
 

@@ -97,6 +97,7 @@ def near(column, sd):
 
 Y = {"y": COLUMNS[Kind.CONTINUOUS]}
 TOGETHER = [{"columns": ["y", "v"], "prop": 0.3, "weights": {"z": 1}}]
+OVERLAPPING = [*TOGETHER, {"columns": ["y"], "prop": 0.1}, {"columns": ["v"], "prop": 0.1}]
 NOISE = {f"noise{j}": {"dist": "normal"} for j in range(40)}
 CODES = {"v": {"dist": "strata", "levels": [10, 20, 40], "counts": [100, 100, 100]}}
 RARE = {"v": {"dist": "categorical", "levels": ["a", "b", "c", "d"], "p": [0.4, 0, 0.3, 0.3]}}
@@ -111,16 +112,16 @@ def without_y(rng, data):
 @pytest.mark.parametrize(
     ("columns", "missing", "formula", "options", "note"),
     [
-        (Y | {"v": near("y", 0.35)}, TOGETHER, "y ~ x", {}, "chains took"),
-        (Y | {"v": near("y", 0.35)}, TOGETHER, "y ~ x", {"iterations": 5}, "may be biased at 5"),
-        (Y | {"v": near("y", 0.05)}, TOGETHER, "y ~ x", {}, "nearly collinear"),
+        (Y | {"v": near("y", 0.7)}, OVERLAPPING, "y ~ x", {}, "chains took"),
+        (Y | {"v": near("y", 0.7)}, OVERLAPPING, "y ~ x", {"iterations": 5}, "may be biased at 5"),
+        (Y | {"v": near("y", 0.05)}, OVERLAPPING, "y ~ x", {}, "as a block"),
+        (Y | {"v": near("y", 0.05)}, TOGETHER, "y ~ x", {}, None),
         (Y | TOTAL, TOGETHER, "v ~ x * z", {}, "linearly dependent"),
         (Y | CUT, TOGETHER, "y ~ x", {}, "is a recoding"),
-        (Y | NOISE, holes_in("y", "noise3"), "y ~ x", {}, "only 30 of the 42"),
+        (Y | NOISE, holes_in("y", "noise3"), "y ~ x", {}, "tell more than chance"),
         (Y | NOISE, holes_in("y"), "y ~ x", {"auxiliary": ["z"]}, None),
         (Y, holes_in("y"), "y ~ x", {"delta": {"y": 5}}, None),
         (Y | CODES, holes_in("v", "y"), "y ~ C(v)", {}, None),
-        (Y | CODES, holes_in("v", "y"), "y ~ v", {"categorical": "v"}, None),
         (Y | RARE, holes_in("v", "y"), "y ~ x", {}, None),
         (Y, holes_in("x"), "y ~ x * w", {}, "pulled toward zero"),
         (Y, without_y, "y ~ x * w", {}, None),
