@@ -3,7 +3,7 @@
 import functools
 import inspect
 import tomllib
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -79,20 +79,6 @@ def _method_option(entry: str) -> tuple[str, Any]:
         return name, value
 
 
-def _check_replaceable(out: Path, columns: Collection[str]) -> None:
-    """Only an empty file or an earlier imputation of these columns is replaced unasked."""
-    from fastmc.files.writing import written_names
-
-    if not out.exists() or out.stat().st_size == 0:
-        return
-    names = written_names(out)
-    if names[:2] != [".imp", ".id"] or not set(names[2:]) <= set(columns):
-        raise InputError(
-            f"--out {out} exists, and is no earlier imputation of these columns; "
-            "choose another name, or give --overwrite"
-        )
-
-
 @_reads_a_file
 def impute(
     file: File,
@@ -116,7 +102,8 @@ def impute(
     **reading: Any,
 ) -> None:
     """Impute a file, and write the data and every imputation in one long table."""
-    from fastmc.files.reading import read_file
+    from fastmc.cli.earlier_output import check_replaceable
+    from fastmc.files.reading import GRID_READERS, read_file
     from fastmc.files.writing import check_writable, write_table
 
     file, out = file.expanduser(), out.expanduser()
@@ -126,9 +113,11 @@ def impute(
     options = _given(m=m, seed=seed, iterations=iterations, donors=donors, formula=formula, workers=workers)
     options |= _given(categorical=categorical, carry=carry, use=use)
     options |= _given(methods=_pairs("--imputer", imputer), delta=_pairs("--delta", delta))
+    if carry and file.suffix.lower() in GRID_READERS:  # as a number, the code 250.10 would come back as 250.1
+        reading["text"] = [*(reading.get("text") or ()), *carry]
     table = read_file(file, **_given(**reading))
     if not overwrite:
-        _check_replaceable(out, table.frame.columns)
+        check_replaceable(out, table.frame)
     modelled = set(table.frame.columns) - set(carry or ())
     table.check(
         modelled, "A column that need not be imputed or predict others can be given as --carry COLUMN."

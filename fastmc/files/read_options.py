@@ -1,5 +1,6 @@
 """What the user has said about a file, and which spellings then stand for a missing value."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -47,9 +48,11 @@ class ReadOptions:
 
     @cached_property
     def missing_codes(self) -> set[str]:
-        """The user's own codes in lower case, whole numbers in each usual spelling."""
+        """The user's own codes in lower case, whole numbers and dates in each usual spelling."""
         whole = [int(number) for number in self.missing_numbers if number.is_integer()]
         spellings = {f"{number}{zeros}" for number in whole for zeros in ("", ".0", ".00", ",0", ",00")}
+        days = [code for code in self.missing if re.fullmatch(r"\d+([-/.])\d+\1\d+", code)]
+        spellings |= {f"{day}{time}" for day in days for time in (" 00:00", " 00:00:00", "t00:00:00")}
         return spellings | {code.lower() for code in self.missing}
 
     @cached_property

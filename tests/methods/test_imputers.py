@@ -191,3 +191,11 @@ def test_rounded_shares_miss_their_total_by_no_more_than_rounding(decimals):
     assert completed.min().min() >= 0
     np.testing.assert_allclose(completed.mean(), full.mean(), atol=1)
     np.testing.assert_allclose(completed.std(), full.std(), rtol=0.05)
+
+
+def test_a_wide_questionnaire_is_not_mistaken_for_related_columns():
+    rng = np.random.default_rng(1)
+    full = answers(rng, 300, 120)
+    imputed = fastmc.mice(full.mask(rng.random(full.shape) < 0.1), m=2, seed=1)
+    assert imputed.iterations <= 10
+    assert imputed.complete().corr().mean().mean() == pytest.approx(full.corr().mean().mean(), abs=0.04)

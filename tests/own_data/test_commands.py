@@ -132,6 +132,27 @@ def test_impute_replaces_only_its_own_output_unasked(command, tmp_path, name):
     assert len(fastmc.read_table(out)) == 4 * 60
 
 
+def test_impute_does_not_replace_another_wave(command, tmp_path):
+    for wave in (1, 2):
+        rows = [f"{wave * i % 7},{'' if i % 5 == 0 else i % 11}" for i in range(40)]
+        (tmp_path / f"wave{wave}.csv").write_text("\n".join(["x,y", *rows]))
+    codes = [command("impute", f"wave{wave}.csv", "--out", "out.csv")[0] for wave in (1, 2, 1)]
+    assert codes == [0, 1, 0]
+
+
+def test_carried_codes_and_a_date_code_are_taken_as_typed(command, tmp_path):
+    codes, days = ["250.10", "250.1", "1E2", "007"] * 10, ["1900-01-01 00:00:00", "2020-03-01 09:30:00"] * 20
+    rows = [
+        f"{code},{day},{i % 7},{i % 11 or ''}" for i, (code, day) in enumerate(zip(codes, days, strict=True))
+    ]
+    (tmp_path / "codes.csv").write_text("\n".join(["code,day,x,y", *rows]))
+    options = ["--out", "out.csv", "--m", "1", "--carry", "code", "--missing", "1900-01-01"]
+    assert command("impute", "codes.csv", *options)[0] == 0
+    written = pd.read_csv("out.csv", dtype=str)
+    assert written["code"].tolist() == codes * 2
+    assert written["day"].isna().tolist() == [True, False] * 40
+
+
 def test_help_loads_nothing_heavy():
     code = "import sys, fastmc.cli; assert not {'numpy', 'pandas', 'numba'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -19,6 +19,7 @@ from fastmc_kernels.chained.survey import MOST_PLAIN_SWEEPS, blind_spots, thinne
 from fastmc_kernels.compiler.jit import Flags, Floats, Integers
 
 _RELATED = 0.5  # a partial correlation, below which five sweeps mix well
+_PAIRS_PER_COLUMN = 5  # of the closest; more arise only among columns too many for a block
 _FLOOR = 1e-4  # of the correlations' eigenvalues
 # Each step costs a fit. A block may take as many as the longest plain chains, or more if they are cheap.
 _STEPS_PER_COLUMN = 40
@@ -54,7 +55,9 @@ class _Relations:
             taken &= holes[owners].any(axis=1)
         self._owners, self._cases, self._columns = owners[taken], holes.shape[1], len(levels)
         self._sample = np.ascontiguousarray(thinned_design(completed, ~holes, levels)[0][taken, :n])
-        self._precision = precision_of(design[taken, :n], _FLOOR) if taken.any() else np.empty((0, 0))
+        # With nearly as many columns as rows, a chain drifts toward a relation that the data do not have.
+        floor = max(_FLOOR, (np.count_nonzero(taken) / (2 * n)) ** 2)
+        self._precision = precision_of(design[taken, :n], floor) if taken.any() else np.empty((0, 0))
 
     def sweeps(self, blocks: Integers, at_least: int) -> int:
         return needed_sweeps(self._precision, self._sample, blocks[self._owners], self._cases, at_least)
@@ -122,7 +125,8 @@ class Planner:
         strength = np.where(is_kin, siblings.strengths(), overall.strengths())
         meet = holes.astype(np.float32) @ holes.T.astype(np.float32) > 0
         strength[~(meet & self._plan.predictors[:p, :p] & self._plan.predictors[:p, :p].T)] = 0.0
-        for pair in sorted(np.argwhere(np.triu(strength) > _RELATED).tolist(), key=lambda at: -strength[*at]):
+        pairs = sorted(np.argwhere(np.triu(strength) > _RELATED).tolist(), key=lambda at: -strength[*at])
+        for pair in pairs[: _PAIRS_PER_COLUMN * p]:
             self.join(pair)
         blocked = needed()
         if (

@@ -144,6 +144,7 @@ class LinearSystem:
                 is_pinned[rows] = self._settle(z, free & rows[:, None], precision)[rows]
             self._settle(z, holes & is_derived, identity)
         if self._slack.max() > _ROUNDING:  # rounding alone can call for a part below zero
+            moved |= holes & is_beyond
             z = z.clip(*self._limits)
         self._store(z, moved, values)
 
