@@ -199,3 +199,26 @@ def test_a_wide_questionnaire_is_not_mistaken_for_related_columns():
     imputed = fastmc.mice(full.mask(rng.random(full.shape) < 0.1), m=2, seed=1)
     assert imputed.iterations <= 10
     assert imputed.complete().corr().mean().mean() == pytest.approx(full.corr().mean().mean(), abs=0.04)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_parts_of_a_total_and_a_subtotal_are_not_negative(seed):
+    rng = np.random.default_rng(seed)
+    full = pd.DataFrame(rng.exponential(size=(400, 6)) * (rng.random((400, 6)) < 0.7))
+    holes = full.mask(rng.random(full.shape) < 0.25)
+    holes = holes.assign(total=full.sum(axis=1), some=full[[0, 1, 2]].sum(axis=1))
+    for completed in fastmc.mice(holes, m=3, seed=seed):
+        assert completed.min().min() >= 0
+        np.testing.assert_allclose(completed[full.columns].sum(axis=1), completed["total"], atol=1e-6)
+        np.testing.assert_allclose(completed[[0, 1, 2]].sum(axis=1), completed["some"], atol=1e-6)
+
+
+def test_a_near_total_with_few_rows_is_not_negative():
+    rng = np.random.default_rng(1)
+    parts = pd.DataFrame(rng.exponential(size=(60, 3)) * (rng.random((60, 3)) < 0.4))
+    mean = parts.mean(axis=1).round(1).mask(parts.index >= 24)
+    imputed = fastmc.mice(
+        parts.join(pd.DataFrame(rng.normal(size=(60, 5))).add_prefix("v")).assign(mean=mean), seed=1
+    )
+    assert "nearly follows" in imputed.notes[-1]
+    assert min(completed["mean"].min() for completed in imputed) == 0

@@ -61,6 +61,7 @@ class Dependencies:
         self._recoded: set[int] = set()
         self._exact: LinearSystem | None = None
         self._rounded: LinearSystem | None = None
+        self._not_negative: list[int] = []
         self._close: list[Relation] = []
 
     def search(self) -> None:
@@ -197,6 +198,9 @@ class Dependencies:
         if np.count_nonzero(~self._missing[j]) < _ROWS_PER_PREDICTOR * self.plan.predictors[j].sum():
             self.plan.predictors[j] &= np.isin(range(len(self.plan.levels)), members)
             self.plan.imputers[j] = NORM  # a few donors cannot hold every sum of the parts
+            if np.nanmin(self.values[j]) >= 0:
+                self._not_negative.append(j)
+                self.changes_values = True
             others = self._names(sorted(set(members) - {j}))
             self.notes.append(
                 f"{self._names([j])} nearly follows from {others}, and was imputed from them alone"
@@ -205,6 +209,7 @@ class Dependencies:
     def restore(self, rng: Generator, values: Floats) -> None:
         """Make the relations hold in the values that a chain has completed."""
         values[self.absent] = self.values[self.absent]
+        values[self._not_negative] = values[self._not_negative].clip(0)
         if self._rounded:
             self._rounded.restore(rng, values, np.isnan(self.values))
         if self._exact:

@@ -112,8 +112,11 @@ def _plain_sum(values: Floats, total: int, offered: Integers) -> Relation | None
 
 def _plain_sums(values: Floats, pool: Integers, unexplained: Floats, suspect: float) -> list[Relation]:
     """Totals of columns that vary less than they do."""
-    sd, sums, misses = np.nanstd(thinned(values, pool), axis=1), list[Relation](), 0
-    for place in np.argsort(unexplained, kind="stable")[: np.count_nonzero(unexplained < suspect)]:
+    suspects = np.argsort(unexplained, kind="stable")[: np.count_nonzero(unexplained < suspect)]
+    if not len(suspects):
+        return []
+    sd, sums, misses = np.array([np.nanstd(values[j]) for j in pool]), list[Relation](), 0
+    for place in suspects:
         offered = pool[(sd > 0) & (1.2 * sd < sd[place]) & ~np.isin(pool, [found[0][0] for found in sums])]
         if len(offered) < 2:
             continue

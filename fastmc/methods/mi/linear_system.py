@@ -1,5 +1,7 @@
 """Keeping linear relations between columns true in imputed data."""
 
+import itertools
+
 import numpy as np
 
 from fastmc.core.columns import Column
@@ -22,6 +24,19 @@ def _gains(weights: Floats, precision: Floats, free: Flags) -> Floats:
     return toward @ np.linalg.pinv(weights @ toward, rcond=1e-12, hermitian=True)
 
 
+def _with_differences(weights: Floats, constants: Floats) -> Floats:
+    """The relations, each with its constant last, and what follows from any two that share members.
+
+    A total and a subtotal also limit the parts that are in the total alone.
+    """
+    rows = list(np.c_[weights, constants])
+    for a, b in itertools.combinations(rows, 2):
+        shared = (np.abs(a[:-1]) > _ROUNDING) & (np.abs(b[:-1]) > _ROUNDING)
+        ratios = a[:-1][shared] / b[:-1][shared]
+        rows += [a - ratio * b for ratio in ratios[np.unique(ratios.round(6), return_index=True)[1]]]
+    return np.array(rows)
+
+
 class LinearSystem:
     """weights @ z = constants, where z holds the standardised members. `values` has NaN for holes."""
 
@@ -40,6 +55,7 @@ class LinearSystem:
             row[members] = weights
         self._weights = raw[:, self.members] * self._sd
         self._constants = np.array([c for _, _, c in relations]) - raw[:, self.members] @ self._centre
+        self._implied = _with_differences(self._weights, self._constants)
         self.derived: dict[int, list[int]] = {}
         self._slack = np.full(len(relations), _ROUNDING)
 
@@ -102,7 +118,7 @@ class LinearSystem:
         """The range of member i in which the other free members can still meet each relation."""
         low, high = np.full(len(z), self._limits[0, i]), np.full(len(z), self._limits[1, i])
         others = free & (np.arange(len(self.members)) != i)
-        for weights, constant in zip(self._weights, self._constants, strict=True):
+        for weights, constant in zip(self._implied[:, :-1], self._implied[:, -1], strict=True):
             if abs(weights[i]) > _ROUNDING:
                 takes_part = (np.abs(weights) > _ROUNDING) & (np.arange(len(weights)) != i)
                 shares = -weights[takes_part] / weights[i]
