@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 
@@ -25,7 +26,9 @@ def command(tmp_path, monkeypatch, capsys):
         monkeypatch.setattr(sys, "argv", ["fastmc", *arguments])
         with pytest.raises(SystemExit) as stop:
             main()
-        return stop.value.code or 0, "".join(capsys.readouterr()).replace(f"{COMPILING}\n", "")
+        # Progress shows whenever work is slow, as it is while kernels compile.
+        printed = re.sub(r"(?m)^\w+: \d+%, .* left\n", "", "".join(capsys.readouterr()))
+        return stop.value.code or 0, printed.replace(f"{COMPILING}\n", "")
 
     return run
 
