@@ -34,11 +34,11 @@ def make_data(scenario: Scenario, streams: Streams, first: int, spoiled: dict[in
 
     `spoiled` gets the replications of the block whose data could not be made, with the cause.
     """
-    batch = scenario.population.draw(streams("population", first), scenario.block, spoiled)
+    batch = scenario.population.generate(streams("population", first), scenario.block, spoiled)
     rng = streams("missing", first)
     for remover in scenario.removers:
         remover.apply(rng, batch)
-    return batch
+    return batch.with_columns(scenario.population.shown)
 
 
 def _truths(scenario: Scenario, batch: Batch) -> Iterator[np.ndarray]:

@@ -1,5 +1,6 @@
 """The mechanisms of missingness. Each judges by the complete values, and clears `observed`."""
 
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
@@ -13,7 +14,7 @@ from fastmc.core.columns import Column, locate
 from fastmc.core.drafts import where_valid
 from fastmc.core.frames import to_batch, to_frame
 from fastmc.core.functions import Factors
-from fastmc.core.options import Correlation, Names, Options, Positive, Share
+from fastmc.core.options import Correlation, Names, Options, Positive, Share, at
 from fastmc.errors import InputError
 from fastmc.formulas.expressions import Design, LinearPredictor, read_expression
 from fastmc_kernels import (
@@ -34,6 +35,34 @@ _SHAPES = {"right": RIGHT, "left": LEFT, "mid": MID, "tail": TAIL}
 _SCALES = {"sd": PER_SD, "raw": PER_UNIT, "score": STANDARDISED_SCORE}
 Shape = Literal["right", "left", "mid", "tail"]
 Scale = Literal["sd", "raw", "score"]
+EVERY_COLUMN = "."
+
+
+def _dot_as_list(given: Any) -> Any:
+    return [given] if isinstance(given, str) and given == EVERY_COLUMN else given
+
+
+Targets = Annotated[Names, BeforeValidator(_dot_as_list)]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The columns that a mechanism judges by. `with_errors` names those that have a normal latent error."""
+
+    columns: Sequence[Column]
+    hidden: frozenset[int] = frozenset()
+    with_errors: frozenset[str] = frozenset()
+
+    def targets(self, names: Sequence[str]) -> list[int]:
+        """The columns that are to lose values; a dot stands for all that are not hidden."""
+        if list(names) == [EVERY_COLUMN] and all(column.name != EVERY_COLUMN for column in self.columns):
+            return [j for j in range(len(self.columns)) if j not in self.hidden]
+        targets = [locate(name, self.columns) for name in names]
+        if hidden := self.hidden.intersection(targets):
+            raise InputError(
+                f"column {self.columns[min(hidden)].name!r} is hidden, so it has no values to lose"
+            )
+        return targets
 
 
 @dataclass(frozen=True)
@@ -46,8 +75,7 @@ class Remover:
 
 
 class Mechanism(Options):
-    def bind(self, columns: Sequence[Column], with_errors: frozenset[str]) -> Remover:
-        """`with_errors` names the columns that have a normal latent error."""
+    def bind(self, layout: Layout) -> Remover:
         raise NotImplementedError
 
 
@@ -58,7 +86,7 @@ def _finite(batch: Batch, drivers: Floats) -> Floats:
 
 
 class Pattern(Options):
-    columns: tuple[str, ...]
+    columns: Annotated[tuple[str, ...], BeforeValidator(_dot_as_list)]
     weights: dict[str, float] = Field(default_factory=dict)
     frequency: Positive = 1.0
     shape: Shape = "right"
@@ -71,10 +99,11 @@ class Patterns(Mechanism):
     prop: Share
     scale: Scale = "sd"
 
-    def bind(self, columns: Sequence[Column], with_errors: frozenset[str]) -> Remover:
+    def bind(self, layout: Layout) -> Remover:
+        columns = layout.columns
         removes = np.zeros((len(self.patterns), len(columns)), bool)
         for row, pattern in zip(removes, self.patterns, strict=True):
-            row[[locate(name, columns) for name in pattern.columns]] = True
+            row[layout.targets(pattern.columns)] = True
         texts = list(dict.fromkeys(text for pattern in self.patterns for text in pattern.weights)) or ["1"]
         drivers = Design(read_expression(text, columns) for text in texts)
         weights = np.array([[pattern.weights.get(text, 0.0) for text in texts] for pattern in self.patterns])
@@ -91,22 +120,6 @@ class Patterns(Mechanism):
         return Remover(apply, frozenset(np.flatnonzero(removes.any(axis=0)).tolist()))
 
 
-class Logistic(Mechanism):
-    """`columns` go missing together, with log-odds that follow the weighted drivers. No weights is MCAR."""
-
-    columns: Names
-    prop: Share
-    weights: dict[str, float] = Field(default_factory=dict)
-    shape: Shape = "right"
-    scale: Scale = "sd"
-
-    def bind(self, columns: Sequence[Column], with_errors: frozenset[str]) -> Remover:
-        pattern = self.model_dump(include={"columns", "weights", "shape"})
-        return Patterns.read({"patterns": [pattern], "prop": self.prop, "scale": self.scale}).bind(
-            columns, with_errors
-        )
-
-
 def _row_by_row(targets: list[int], masks: Callable[[Generator, Batch], Any]) -> Remover:
     def apply(rng: Generator, batch: Batch) -> None:
         batch.observed[:, targets] &= ~np.array(masks(rng, batch))[:, None]
@@ -114,14 +127,94 @@ def _row_by_row(targets: list[int], masks: Callable[[Generator, Batch], Any]) ->
     return Remover(apply, frozenset(targets))
 
 
+class Logistic(Mechanism):
+    """`columns` go missing together, with log-odds that follow the weighted drivers. No weights is MCAR.
+
+    With `intercept` and `coef` in place of the rest, the log-odds of being missing are exactly those.
+    """
+
+    columns: Targets
+    prop: Share | None = None
+    weights: dict[str, float] = Field(default_factory=dict)
+    shape: Shape = "right"
+    scale: Scale = "sd"
+    intercept: float | None = None
+    coef: dict[str, float] = Field(default_factory=dict)
+
+    def bind(self, layout: Layout) -> Remover:
+        if self.intercept is not None:
+            return self._stated(layout, self.intercept)
+        if self.coef:
+            raise InputError("coef goes with intercept; with prop, give weights")
+        if self.prop is None:
+            raise InputError("the key 'prop' is required, or else intercept and coef")
+        pattern = self.model_dump(include={"columns", "weights", "shape"})
+        return Patterns.read({"patterns": [pattern], "prop": self.prop, "scale": self.scale}).bind(layout)
+
+    def _stated(self, layout: Layout, intercept: float) -> Remover:
+        if others := sorted(self.model_fields_set - {"columns", "intercept", "coef"}):
+            raise InputError(
+                f"{others[0]} does not go with intercept; give the log-odds of being missing per unit as coef"
+            )
+        predictor = LinearPredictor(intercept, self.coef, layout.columns)
+
+        def masks(rng: Generator, batch: Batch) -> Any:
+            log_odds = _finite(batch, np.asarray(predictor(batch.values)))
+            return rng.logistic(size=batch.values[:, 0].shape) < log_odds
+
+        return _row_by_row(layout.targets(self.columns), masks)
+
+
+class Steps(Mechanism):
+    """The probability is prop[0] where `by` is below breaks[0], prop[1] from there on, and so forth."""
+
+    columns: Targets
+    by: str
+    breaks: Annotated[tuple[float, ...], Field(min_length=1)]
+    prop: tuple[Share, ...]
+
+    def bind(self, layout: Layout) -> Remover:
+        if any(low >= high for low, high in itertools.pairwise(self.breaks)):
+            raise InputError(f"breaks must rise, and {list(self.breaks)} do not")
+        if len(self.prop) != len(self.breaks) + 1:
+            raise InputError(
+                f"prop needs one more entry than breaks: {len(self.breaks) + 1}, not {len(self.prop)}"
+            )
+        with at("by"):
+            driver, prop = Design([read_expression(self.by, layout.columns)]), np.array(self.prop)
+
+        def masks(rng: Generator, batch: Batch) -> Any:
+            steps = np.searchsorted(self.breaks, _finite(batch, driver(batch.values)[:, 0]), "right")
+            return rng.random(steps.shape) < prop[steps]
+
+        return _row_by_row(layout.targets(self.columns), masks)
+
+
+class Cellwise(Mechanism):
+    """Each value of `columns` goes missing by itself, with the probability `prop`."""
+
+    prop: Share
+    columns: Targets = (EVERY_COLUMN,)
+
+    def bind(self, layout: Layout) -> Remover:
+        targets = list(dict.fromkeys(layout.targets(self.columns)))
+
+        def apply(rng: Generator, batch: Batch) -> None:
+            for j in targets:
+                batch.observed[:, j] &= rng.random(batch.values[:, j].shape) >= self.prop
+
+        return Remover(apply, frozenset(targets))
+
+
 class Groups(Mechanism):
     """An exact count goes missing in each level of `by`; `kept` has the shares, in the levels' order."""
 
-    columns: Names
+    columns: Targets
     by: str
     kept: tuple[Share, ...]
 
-    def bind(self, columns: Sequence[Column], with_errors: frozenset[str]) -> Remover:
+    def bind(self, layout: Layout) -> Remover:
+        columns = layout.columns
         j = locate(self.by, columns)
         if not columns[j].labels:
             raise InputError(f"by must be a strata, categorical or Bernoulli column, and {self.by} is not")
@@ -130,7 +223,7 @@ class Groups(Mechanism):
         order = np.argsort(columns[j].stored)
         stored, kept = np.array(columns[j].stored)[order], np.array(self.kept)[order]
         return _row_by_row(
-            [locate(name, columns) for name in self.columns],
+            layout.targets(self.columns),
             lambda rng, batch: [
                 ampute_groups(rng, g, kept) for g in np.searchsorted(stored, batch.values[:, j])
             ],
@@ -140,14 +233,15 @@ class Groups(Mechanism):
 class Selection(Mechanism):
     """Observed when intercept + coef'z + u > 0, with u correlated `rho` with the first column's error."""
 
-    columns: Names
+    columns: Targets
     intercept: float = 0.0
     coef: dict[str, float] = Field(default_factory=dict)
     rho: Correlation = 0.0
 
-    def bind(self, columns: Sequence[Column], with_errors: frozenset[str]) -> Remover:
-        targets, outcome = [locate(name, columns) for name in self.columns], self.columns[0]
-        if outcome not in with_errors:
+    def bind(self, layout: Layout) -> Remover:
+        columns = layout.columns
+        targets, outcome = layout.targets(self.columns), self.columns[0]
+        if outcome not in layout.with_errors:
             raise InputError(
                 f"selection needs a normal error, so {outcome} must be normal, "
                 "or Bernoulli with a probit link"
@@ -168,6 +262,8 @@ class Selection(Mechanism):
 MECHANISMS: dict[str, type[Mechanism]] = {
     "logistic": Logistic,
     "patterns": Patterns,
+    "steps": Steps,
+    "cellwise": Cellwise,
     "groups": Groups,
     "selection": Selection,
 }

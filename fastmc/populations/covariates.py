@@ -1,7 +1,7 @@
 """Columns that do not depend on earlier ones."""
 
 import math
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
@@ -9,20 +9,37 @@ from pydantic import Field
 from fastmc.core.batch import Batch
 from fastmc.core.columns import Column
 from fastmc.core.frames import describe, to_batch
-from fastmc.core.options import Correlation, Names, Positive, Share
-from fastmc.errors import InputError
+from fastmc.core.options import Correlation, Names, Options, Positive, Share
+from fastmc.errors import InputError, whole_number
 from fastmc.populations.source import Context, Distribution, Source, shape_of
 from fastmc_kernels.compiler.jit import Floats, Generator
 
-_MOST_LEVELS = 100
-Labels = Annotated[tuple[int | float | str, ...], Field(min_length=2, max_length=_MOST_LEVELS)]
+MOST_LEVELS = 100
+_MOST_CORRELATED = 2000
+Labels = Annotated[tuple[int | float | str, ...], Field(min_length=2, max_length=MOST_LEVELS)]
 
 
-def _check_labels(labels: Labels, key: str, entries: int) -> None:
+def check_labels(labels: Labels) -> None:
     if len(set(labels)) < len(labels):
         raise InputError(f"levels must differ from each other: {list(labels)}")
-    if entries != len(labels):
-        raise InputError(f"{key} needs one entry for each of the {len(labels)} levels, not {entries}")
+
+
+def _check_entries(key: str, entries: int, count: int, what: str) -> None:
+    if entries != count:
+        raise InputError(f"{key} needs one entry for each of the {count} {what}, not {entries}")
+
+
+def read_shares(p: tuple[float, ...] | None, count: int, what: str) -> tuple[float, ...]:
+    """The probabilities of `count` levels or components, which are equal by default."""
+    p = p or (1 / count,) * count
+    _check_entries("p", len(p), count, what)
+    if not math.isclose(sum(p), 1, abs_tol=1e-6):
+        raise InputError(f"p must add up to 1, not {sum(p):g}")
+    return p
+
+
+def draw_positions(rng: Generator, p: tuple[float, ...], batch: Batch) -> Floats:
+    return np.searchsorted(np.cumsum(p)[:-1], rng.random(shape_of(batch)), "right").astype(np.float64)
 
 
 class Uniform(Distribution):
@@ -45,16 +62,12 @@ class Categorical(Distribution):
     ordered: bool = False
 
     def bind(self, context: Context) -> Source:
-        p = self.p or (1 / len(self.levels),) * len(self.levels)
-        _check_labels(self.levels, "p", len(p))
-        if not math.isclose(sum(p), 1, abs_tol=1e-6):
-            raise InputError(f"p must add up to 1, not {sum(p):g}")
-        edges = np.cumsum(p)[:-1]
+        check_labels(self.levels)
+        p = read_shares(self.p, len(self.levels), "levels")
         return Source(
             (Column(context.name, self.levels, coded=True, ordered=self.ordered),),
-            lambda rng, batch: np.searchsorted(edges, rng.random(shape_of(batch)), "right").astype(
-                np.float64
-            ),
+            lambda rng, batch: draw_positions(rng, p, batch),
+            shares=self.p or [1] * len(self.levels),
         )
 
 
@@ -65,7 +78,8 @@ class Strata(Distribution):
     counts: tuple[Annotated[int, Field(ge=0)], ...]
 
     def bind(self, context: Context) -> Source:
-        _check_labels(self.levels, "counts", len(self.counts))
+        check_labels(self.levels)
+        _check_entries("counts", len(self.counts), len(self.levels), "levels")
         if not any(self.counts):
             raise InputError("counts must not all be zero")
         column = Column(context.name, self.levels, coded=any(isinstance(level, str) for level in self.levels))
@@ -73,20 +87,36 @@ class Strata(Distribution):
             (column,),
             lambda rng, batch: np.broadcast_to(np.repeat(column.stored, self.counts), shape_of(batch)),
             means={context.name: float(np.average(column.stored, weights=self.counts))},
+            shares=self.counts,
             rows=sum(self.counts),
         )
 
 
-class CorrelatedNormal(Distribution):
-    """`correlation` is one value for every pair, or the whole matrix."""
-
+class _Named(Options):
     columns: Names
+
+
+class CorrelatedNormal(Distribution):
+    """`correlation` is one value for every pair, or the whole matrix.
+
+    A number as `columns` makes so many, named after the entry: x1, x2, and so on.
+    """
+
+    columns: Any
     correlation: Correlation | tuple[tuple[Correlation, ...], ...]
     mean: float | tuple[float, ...] = 0.0
     sd: Positive | tuple[Positive, ...] = 1.0
 
+    def _names(self, stem: str) -> tuple[str, ...]:
+        if not isinstance(self.columns, int | float):
+            return _Named.read({"columns": self.columns}).columns
+        return tuple(
+            f"{stem}{j + 1}" for j in range(whole_number("columns", self.columns, 1, _MOST_CORRELATED))
+        )
+
     def bind(self, context: Context) -> Source:
-        p = len(self.columns)
+        names = self._names(context.name)
+        p = len(names)
         try:
             mean, sd = (np.broadcast_to(part, p)[:, None] for part in (self.mean, self.sd))
             shared = isinstance(self.correlation, float)
@@ -109,8 +139,8 @@ class CorrelatedNormal(Distribution):
                 "jk,rkn->rjn", root, rng.standard_normal((len(batch), p, shape_of(batch)[1]))
             )
 
-        means = dict(zip(self.columns, mean[:, 0].tolist(), strict=True))
-        return Source(tuple(map(Column, self.columns)), draw, means=means, spread=root)
+        means = dict(zip(names, mean[:, 0].tolist(), strict=True))
+        return Source(tuple(map(Column, names)), draw, means=means, spread=root)
 
 
 class Resample(Distribution):
@@ -130,10 +160,10 @@ class Resample(Distribution):
                 )
         columns = tuple(describe(name, frame[name]) for name in names)
         for column in columns:
-            if column.coded and not 2 <= column.levels <= _MOST_LEVELS:
+            if column.coded and not 2 <= column.levels <= MOST_LEVELS:
                 raise InputError(
                     f"column {column.name!r} of {self.file} has {column.levels} categories, and 2 to "
-                    f"{_MOST_LEVELS} are allowed; leave it out of `columns`"
+                    f"{MOST_LEVELS} are allowed; leave it out of `columns`"
                 )
         table = to_batch(frame, columns).values[0]
         return Source(

@@ -1,14 +1,14 @@
 """A population: described entry by entry, or a user's function."""
 
-import dataclasses
-from collections.abc import Callable, Mapping
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
 
 from fastmc.core.batch import Batch
-from fastmc.core.columns import Column
+from fastmc.core.columns import Column, locate
 from fastmc.core.drafts import Draft, where_valid
 from fastmc.core.frames import describe, to_batch
 from fastmc.core.functions import Factors, Failure
@@ -16,12 +16,18 @@ from fastmc.core.options import at, read_kind
 from fastmc.errors import InputError, RunError
 from fastmc.files.file_table import FileTable
 from fastmc.populations.covariates import Categorical, CorrelatedNormal, Resample, Strata, Uniform
-from fastmc.populations.regressions import Bernoulli, Lognormal, Normal, Poisson, Skewed, TruncatedNormal
-from fastmc.populations.source import Context, Distribution, Source
-from fastmc_kernels.compiler.jit import Generator
+from fastmc.populations.derived import Derived
+from fastmc.populations.discrete import Bernoulli, NegativeBinomial, Ordinal, Poisson
+from fastmc.populations.mixture import Mixture
+from fastmc.populations.regressions import Lognormal, Normal, Skewed, StudentT, TruncatedNormal
+from fastmc.populations.source import Context, Distribution, Draw, Source
+from fastmc.populations.survival import CompetingRisks, Exponential, Gompertz, Weibull
+from fastmc_kernels.compiler.jit import Floats, Generator
 
 MOST_VALUES = 200_000_000  # rows times columns
 _VAST = 1e150  # its square is still finite
+_CALIBRATION_ROWS = 2**19  # a share is then right to about 0.0005
+_CALIBRATION_N = 32  # few, so that a rare invalid value spoils little
 
 DISTRIBUTIONS: dict[str, type[Distribution]] = {
     "normal": Normal,
@@ -29,54 +35,104 @@ DISTRIBUTIONS: dict[str, type[Distribution]] = {
     "truncated-normal": TruncatedNormal,
     "skewed": Skewed,
     "lognormal": Lognormal,
+    "t": StudentT,
+    "mixture": Mixture,
     "uniform": Uniform,
     "bernoulli": Bernoulli,
     "poisson": Poisson,
+    "negative-binomial": NegativeBinomial,
+    "ordinal": Ordinal,
     "categorical": Categorical,
     "strata": Strata,
     "resample": Resample,
+    "exponential": Exponential,
+    "weibull": Weibull,
+    "gompertz": Gompertz,
+    "competing-risks": CompetingRisks,
+    "expression": Derived,
 }
 
 
 class Population(Protocol):
-    columns: tuple[Column, ...]
-    sources: tuple[Source, ...]  # one for each column, or none if nothing is known of them
+    columns: tuple[Column, ...]  # those that the analyst sees
+    generated: tuple[Column, ...]  # with the hidden ones, in the order in which they are drawn
+    shown: tuple[int, ...]  # where `columns` are in `generated`
+    sources: tuple[Source, ...]  # one for each generated column, or none if nothing is known of them
+    notes: tuple[str, ...]
     n: int
     identity: str  # equal for the cells of a study that have the same population
 
-    def draw(self, rng: Generator, replications: int, spoiled: dict[int, str] | None = None) -> Batch:
+    def generate(self, rng: Generator, replications: int, spoiled: dict[int, str] | None = None) -> Batch:
         """With `spoiled`, a value that is not a number need not raise: its replication is listed there."""
 
-
-def _with_shares(distribution: Distribution, source: Source) -> Source:
-    if isinstance(distribution, Strata):
-        return dataclasses.replace(source, shares=distribution.counts)
-    if isinstance(distribution, Categorical):
-        return dataclasses.replace(source, shares=distribution.p or [1] * len(distribution.levels))
-    return source
+    def draw(self, rng: Generator, replications: int, spoiled: dict[int, str] | None = None) -> Batch:
+        """As `generate`, without the hidden columns."""
+        return self.generate(rng, replications, spoiled).with_columns(self.shown)
 
 
-class DescribedPopulation:
-    def __init__(self, entries: Mapping[str, Any], read_table: Callable[[str], FileTable]) -> None:
+def _read_distribution(entry: Any) -> Distribution:
+    is_expression = isinstance(entry, Mapping) and "expression" in entry
+    return read_kind(DISTRIBUTIONS, entry, "dist", "expression" if is_expression else None)
+
+
+def _hidden_names(distribution: Distribution, source: Source) -> Sequence[str]:
+    if isinstance(distribution.hidden, bool):
+        return [column.name for column in source.columns] if distribution.hidden else []
+    with at("hidden"):
+        return [source.columns[locate(name, source.columns)].name for name in distribution.hidden]
+
+
+class DescribedPopulation(Population):
+    """`known` keeps the values that take long to compute, and that cells share."""
+
+    def __init__(
+        self, entries: Mapping[str, Any], read_table: Callable[[str], FileTable], known: dict[str, Any]
+    ) -> None:
         self.identity = repr(entries)
-        self.columns: tuple[Column, ...] = ()
-        self.sources: tuple[Source, ...] = ()
+        self.generated, self.sources, self.notes = (), (), ()
+        self._known, self._read_so_far = known, dict[str, Any]()
+        hidden = set[str]()
         for name, options in entries.items():
             if name == "n":
                 continue
+            self._read_so_far[name] = options
             with at(f"population.{name}"):
-                distribution = read_kind(DISTRIBUTIONS, options, "dist")
-                source = _with_shares(
-                    distribution, distribution.bind(Context(name, self.columns, read_table))
-                )
-                self.columns += source.columns
-                self.sources += (source,) * len(source.columns)
-                if len({column.name for column in self.columns}) < len(self.columns):
-                    raise InputError("a column of this name exists already")
+                distribution = _read_distribution(options)
+                context = Context(name, self.generated, read_table, _read_distribution, self._calibrate)
+                source = distribution.bind(context)
+                self._add(source)
+                hidden.update(_hidden_names(distribution, source))
+        self.shown = tuple(j for j, column in enumerate(self.generated) if column.name not in hidden)
+        self.columns = tuple(self.generated[j] for j in self.shown)
         if not self.columns:
-            raise InputError('population: it needs a column, such as x = { dist = "normal" }')
+            which = " that is not hidden" if hidden else ""
+            raise InputError(f'population: it needs a column{which}, such as x = {{ dist = "normal" }}')
         with at("population.n"):
             self.n = self._size(entries.get("n"))
+
+    def _add(self, source: Source) -> None:
+        self.generated += source.columns
+        self.sources += (source,) * len(source.columns)
+        self.notes += source.notes
+        name, uses = Counter(column.name for column in self.generated).most_common(1)[0]
+        if uses > 1:
+            raise InputError(f"a column of the name {name!r} exists already")
+
+    def _calibrate(self, draw: Draw, solve: Callable[[Floats], float]) -> float:
+        """The sample depends on the entries so far, and on neither n nor the study's seed."""
+        key = f"calibration {self._read_so_far!r}"
+        if key not in self._known:
+            rng, parts = np.random.default_rng(0), []
+            n = self._size(None) if any(source.rows for source in self.sources) else _CALIBRATION_N
+            at_once = max(_CALIBRATION_ROWS // (n * (len(self.generated) + 1)), 1)
+            for _ in range(0, _CALIBRATION_ROWS, at_once * n):
+                spoiled: dict[int, str] = {}
+                batch = self._generate(rng, at_once, n, spoiled)
+                parts.append(np.delete(draw(rng, batch), list(spoiled), axis=0).ravel())
+            if not any(map(len, parts)):
+                raise InputError(spoiled[0])
+            self._known[key] = solve(np.concatenate(parts))
+        return float(self._known[key])
 
     def _size(self, n: Any) -> int:
         fixed = [source.rows for source in self.sources if source.rows]
@@ -90,26 +146,29 @@ class DescribedPopulation:
         if isinstance(n, bool) or not isinstance(n, int | float) or n % 1 or not n >= 2:
             hint = f'; a factor is written "${n}"' if isinstance(n, str) and n.isidentifier() else ""
             raise InputError(f"must be a whole number of at least 2, not {n!r}{hint}")
-        if n * len(self.columns) > MOST_VALUES:
+        if n * len(self.generated) > MOST_VALUES:
             raise InputError(f"a data set may hold at most {MOST_VALUES:,} values, rows times columns")
         return int(n)
 
-    def draw(self, rng: Generator, replications: int, spoiled: dict[int, str] | None = None) -> Batch:
-        batch, j = Batch.complete(self.columns, np.zeros((replications, len(self.columns), self.n))), 0
+    def generate(self, rng: Generator, replications: int, spoiled: dict[int, str] | None = None) -> Batch:
+        return self._generate(rng, replications, self.n, spoiled)
+
+    def _generate(self, rng: Generator, replications: int, n: int, spoiled: dict[int, str] | None) -> Batch:
+        batch, j = Batch.complete(self.generated, np.zeros((replications, len(self.generated), n))), 0
         if spoiled is not None:
             batch = Draft(batch.columns, batch.values, batch.observed, spoiled=spoiled)
-        while j < len(self.columns):
+        while j < len(self.generated):
             source = self.sources[j]
             drawn = source.draw(rng, batch)
             if not -_VAST < drawn.min() <= drawn.max() < _VAST:
-                cause = f"population.{self.columns[j].name}: some of its values are vast or not numbers"
+                cause = f"population.{self.generated[j].name}: some of its values are vast or not numbers"
                 drawn = where_valid(batch, drawn, np.abs(drawn) < _VAST, cause)
-            batch.values[:, j : j + len(source.columns)] = drawn.reshape(replications, -1, self.n)
+            batch.values[:, j : j + len(source.columns)] = drawn.reshape(replications, -1, n)
             j += len(source.columns)
         return batch
 
 
-class FunctionPopulation:
+class FunctionPopulation(Population):
     """`function(rng, **factors)` returns a DataFrame. Trial calls show its columns and their levels."""
 
     _TRIAL_ROWS = 1000
@@ -130,7 +189,8 @@ class FunctionPopulation:
         if not trials:
             raise RunError(f"the population function failed in each of its trials:\n{failure.traceback}")
         self.columns = tuple(describe(str(name), series) for name, series in pd.concat(trials).items())
-        self.sources: tuple[Source, ...] = ()
+        self.generated, self.shown = self.columns, tuple(range(len(self.columns)))
+        self.sources, self.notes = (), ()
         self.n = len(trials[0])
 
     def _frame(self, rng: Generator) -> pd.DataFrame:
@@ -139,7 +199,7 @@ class FunctionPopulation:
             raise InputError(f"a population function must return a DataFrame with rows, not {data!r:.60}")
         return frame.rename(columns=str)
 
-    def draw(self, rng: Generator, replications: int, spoiled: dict[int, str] | None = None) -> Batch:
+    def generate(self, rng: Generator, replications: int, spoiled: dict[int, str] | None = None) -> Batch:
         """One replication, whatever is asked: the number of rows may differ from call to call."""
         batch = to_batch(self._frame(rng), self.columns)
         for column, values in zip(self.columns, batch.values[0], strict=True):

@@ -1,9 +1,8 @@
-"""Columns whose distribution may depend on earlier columns through a linear predictor."""
+"""Continuous columns whose distribution may depend on earlier columns through a linear predictor."""
 
 import math
 from collections.abc import Callable
-from statistics import NormalDist
-from typing import Annotated, Literal
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field
@@ -11,18 +10,17 @@ from pydantic import Field
 from fastmc.core.batch import Batch
 from fastmc.core.columns import Column
 from fastmc.core.drafts import where_valid
-from fastmc.core.options import Positive, Share, at
+from fastmc.core.options import Positive, at
 from fastmc.errors import InputError
 from fastmc.formulas.expressions import Design, LinearPredictor, read_expression
 from fastmc.populations.source import Context, Distribution, Source, shape_of
-from fastmc_kernels import FAMILIES, truncated_normal_each
+from fastmc_kernels import truncated_normal_each
 from fastmc_kernels.compiler.jit import Floats, Generator
-from fastmc_kernels.families.gaussian import GAUSSIAN
 
 Bound = Annotated[float, Field(allow_inf_nan=True)]
 
 
-class _Linear(Distribution):
+class Linear(Distribution):
     intercept: float = 0.0
     coef: dict[str, float] = Field(default_factory=dict)
 
@@ -34,7 +32,7 @@ class _Linear(Distribution):
             return LinearPredictor(self.intercept if value is None else value, self.coef, context.earlier)
 
 
-class _LocationScale(_Linear):
+class _LocationScale(Linear):
     """`sd` may be an expression in the earlier columns and `mean`."""
 
     mean: float | None = None
@@ -73,7 +71,13 @@ class Normal(_LocationScale):
             return mean + sd * error
 
         return Source(
-            (Column(context.name),), draw, inputs, GAUSSIAN, predictor, has_error=True, spread=self._spread
+            (Column(context.name),),
+            draw,
+            inputs,
+            "gaussian",
+            predictor.coefficients,
+            has_error=True,
+            spread=self._spread,
         )
 
 
@@ -91,7 +95,38 @@ class Skewed(_LocationScale):
             mean, sd = moments(batch)
             return mean + sd * (rng.standard_gamma(shape, shape_of(batch)) - shape) * (self.skewness / 2)
 
-        return Source((Column(context.name),), draw, inputs, GAUSSIAN, predictor, spread=self._spread)
+        return Source(
+            (Column(context.name),), draw, inputs, "gaussian", predictor.coefficients, spread=self._spread
+        )
+
+
+class StudentT(_LocationScale):
+    """The error is Student's t times `scale`, or else scaled to have the given `sd`."""
+
+    df: Positive
+    scale: Positive = 1.0
+
+    def bind(self, context: Context) -> Source:
+        own_sd = math.sqrt(self.df / (self.df - 2)) if self.df > 2 else None
+        unit = self.scale
+        if "sd" in self.model_fields_set:
+            if "scale" in self.model_fields_set:
+                raise InputError("give either scale or sd")
+            if own_sd is None:
+                raise InputError("with df of 2 or less there is no sd; give scale")
+            unit = 1 / own_sd
+        predictor, inputs, moments = self._moments(context)
+
+        def draw(rng: Generator, batch: Batch) -> Floats:
+            mean, sd = moments(batch)
+            return mean + sd * unit * rng.standard_t(self.df, shape_of(batch))
+
+        if self.df <= 1:  # it has no mean
+            return Source((Column(context.name),), draw, inputs)
+        spread = None if own_sd is None or self._spread is None else self._spread * (unit * own_sd)
+        return Source(
+            (Column(context.name),), draw, inputs, "gaussian", predictor.coefficients, spread=spread
+        )
 
 
 class Lognormal(_LocationScale):
@@ -129,49 +164,9 @@ class TruncatedNormal(_LocationScale):
         return Source((Column(context.name),), draw, inputs)
 
 
-def _finite_predictor(predictor: LinearPredictor, batch: Batch, name: str, largest: float) -> Floats:
+def finite_predictor(
+    predictor: LinearPredictor, batch: Batch, name: str, largest: float = math.inf
+) -> Floats:
     eta = np.asarray(predictor(batch.values))
     cause = f"the linear predictor of {name} is too large or not a number in some rows"
     return where_valid(batch, eta, (-math.inf < eta) & (eta < largest), cause)
-
-
-class Bernoulli(_Linear):
-    p: Share | None = None
-    link: Literal["logit", "probit"] = "logit"
-
-    def bind(self, context: Context) -> Source:
-        column, p, probit = Column(context.name, (0, 1)), self.p, self.link == "probit"
-        if p in (0, 1):
-            raise InputError("p must lie strictly between 0 and 1")
-        level = None if p is None else NormalDist().inv_cdf(p) if probit else math.log(p / (1 - p))
-        predictor = self._predictor(context, "p", level)
-
-        def draw(rng: Generator, batch: Batch) -> Floats:
-            if probit:
-                error = batch.errors[context.name] = rng.standard_normal(shape_of(batch))
-            else:
-                error = rng.logistic(size=shape_of(batch))
-            return np.where(_finite_predictor(predictor, batch, context.name, math.inf) + error > 0, 1.0, 0.0)
-
-        mean = (
-            NormalDist().cdf(predictor.intercept) if probit else (1 + math.tanh(predictor.intercept / 2)) / 2
-        )
-        means = {} if predictor.slopes else {context.name: mean}
-        shares, family = None if predictor.slopes else (1 - mean, mean), FAMILIES.named[self.link]
-        return Source((column,), draw, predictor.inputs, family, predictor, probit, means, shares=shares)
-
-
-class Poisson(_Linear):
-    """The linear predictor is the log of the mean."""
-
-    mean: Positive | None = None
-
-    def bind(self, context: Context) -> Source:
-        predictor = self._predictor(context, "mean", None if self.mean is None else math.log(self.mean))
-
-        def draw(rng: Generator, batch: Batch) -> Floats:
-            mean = np.exp(_finite_predictor(predictor, batch, context.name, 36.0))
-            return rng.poisson(mean, shape_of(batch)).astype(np.float64)
-
-        means = {} if predictor.slopes else {context.name: float(np.exp(predictor.intercept))}
-        return Source((Column(context.name, counts=True),), draw, predictor.inputs, means=means)

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from fastmc.errors import InputError, unknown
+from fastmc.study.arithmetic import calculate, references_in
 from fastmc.study.frozen import check_depth
 
 Level = bool | int | float | str
@@ -134,7 +135,7 @@ class _Substitution:
         check_depth(depth)
         self._count(template)
         if isinstance(template, str):
-            return self._follow(template, depth, within) if template.startswith("$") else template
+            return self._fill_text(template, depth, within) if "$" in template else template
         if isinstance(template, tuple | list):
             return [self.fill(item, depth + 1, within) for item in template]
         if isinstance(template, Mapping):
@@ -151,6 +152,27 @@ class _Substitution:
                 f'with every "$" reference filled in, it may have at most {MOST_ENTRIES:,} values '
                 f"and {MOST_CHARACTERS:,} characters"
             )
+
+    def _fill_text(self, text: str, depth: int, within: tuple[str, ...]) -> Any:
+        """One reference, arithmetic on several, or other text with a dollar sign."""
+        references = references_in(text)
+        if text.startswith("$"):
+            if references in ([], [text]) or self._names_entry(text):
+                return self._follow(text, depth, within)
+        elif not any(reference[1:].split(".")[0] in self._values for reference in references):
+            return text
+        for reference in references:
+            self._count(reference)
+        return calculate(text, {ref: self._follow(ref, depth, within) for ref in dict.fromkeys(references)})
+
+    def _names_entry(self, text: str) -> bool:
+        """A key may hold any sign, as in "$coef.x^2"."""
+        value = self._values
+        for key in text[1:].split("."):
+            if not isinstance(value, Mapping) or key not in value:
+                return False
+            value = value[key]
+        return True
 
     def _follow(self, reference: str, depth: int, within: tuple[str, ...]) -> Any:
         factor, *path = reference[1:].split(".")

@@ -9,6 +9,7 @@ import itertools
 import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
+from contextlib import suppress
 from typing import TypeVar
 
 import numpy as np
@@ -16,6 +17,7 @@ import numpy as np
 from fastmc.formulas.expressions import Design, Expression, Steps
 from fastmc.populations.population import Population
 from fastmc_kernels.compiler.jit import Floats
+from fastmc_kernels.numerics import expressions as machine
 
 Product = frozenset[tuple[int, int]]  # of units: a column, and the number of its contrast or ERROR
 Weights = dict[Product, float]
@@ -81,24 +83,26 @@ class Moments:
         self._columns: dict[int, Weights] = {}
         self._levels: dict[int, _Levels] = {}
         for j in sorted(ancestors(population, needed)):
-            column, source = population.columns[j], population.sources[j]
+            column, source = population.generated[j], population.sources[j]
             if source.shares is not None:
                 self._levels[j] = _Levels(column.stored, source.shares)
             else:
                 self._columns[j] = add_up(self._parts(j))
 
     def _parts(self, j: int) -> Iterator[tuple[Product, float]]:
-        source, column = self._population.sources[j], self._population.columns[j]
+        source, column = self._population.sources[j], self._population.generated[j]
+        if source.definition is not None:
+            yield from self.of(source.definition).items()
+            return
         if source.spread is None:
             raise UnknownMomentsError
         row = source.columns.index(column)
         for k, weight in enumerate(source.spread[row].tolist()):
             yield frozenset([(j - row + k, _ERROR)]), weight
-        if source.predictor is None:
+        if source.coefficients is None:
             yield ONE, source.means[column.name]
             return
-        yield ONE, source.predictor.intercept
-        for term, slope in source.predictor.slopes.items():
+        for term, slope in source.coefficients.items():
             yield from ((product, slope * weight) for product, weight in self.of(term).items())
 
     def of(self, expression: Expression) -> Weights:
@@ -109,6 +113,29 @@ class Moments:
         return weights
 
     def _factor(self, steps: Steps) -> Weights:
+        """Sums, products and fractions of what `_simple` knows."""
+        with suppress(UnknownMomentsError):
+            return self._simple(steps)
+        stack: list[tuple[int, Weights]] = []  # where each operand's steps begin
+        for i, (operation, _) in enumerate(steps):
+            count = 0 if operation <= machine.CONSTANT else 2 if operation <= machine.POWER else 1
+            operands = [stack.pop() for _ in range(count)][::-1]
+            start = operands[0][0] if operands else i
+            weights = self._arithmetic(operation, operands[0][1], operands[1][1]) if count == 2 else None
+            stack.append((start, self._simple(steps[start : i + 1]) if weights is None else weights))
+        return stack[0][1]
+
+    def _arithmetic(self, operation: int, left: Weights, right: Weights) -> Weights | None:
+        if operation in (machine.ADD, machine.SUBTRACT):
+            sign = 1 if operation == machine.ADD else -1
+            return add_up([*left.items(), *((product, sign * weight) for product, weight in right.items())])
+        if operation == machine.MULTIPLY:
+            return add_up(self._multiplied(left, right))
+        if operation == machine.DIVIDE and right.keys() == {ONE}:
+            return {product: weight / right[ONE] for product, weight in left.items()}
+        return None
+
+    def _simple(self, steps: Steps) -> Weights:
         """A constant, a column, or any function of one column with levels."""
         expression = Expression((steps,))
         if expression.column in self._columns:

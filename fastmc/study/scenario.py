@@ -2,7 +2,8 @@
 
 import copy
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +18,7 @@ from fastmc.methods.execution import Execution
 from fastmc.methods.method import Handler, Setting
 from fastmc.methods.registry import is_built_in, read_method
 from fastmc.missingness import mechanisms
-from fastmc.missingness.mechanisms import MECHANISMS, Remover
+from fastmc.missingness.mechanisms import MECHANISMS, Layout, Remover
 from fastmc.populations.population import DescribedPopulation, FunctionPopulation, Population
 from fastmc.study.analyses import Truth, read_analysis
 from fastmc.study.grid import substitute
@@ -45,7 +46,7 @@ class Scenario:
     @property
     def block(self) -> int:
         """It depends on the data alone, so that no choice of methods can move a stream."""
-        size = self.population.n * len(self.population.columns)
+        size = self.population.n * len(self.population.generated)
         return next((block for largest, block in _BLOCKS if self.compiled and size <= largest), 1)
 
     def runs_user_code(self, label: str) -> bool:
@@ -67,19 +68,41 @@ class Scenario:
         return [term for analysis, truth in pairs if truth is None for term in analysis.terms]
 
 
-def _population(entries: Any, factors: Factors, read_table: Callable[[str], FileTable]) -> Population:
+def _population(
+    entries: Any, factors: Factors, read_table: Callable[[str], FileTable], known: dict[str, Any]
+) -> Population:
     if callable(entries):
         return FunctionPopulation(entries, factors)
     if not isinstance(entries, Mapping):
         raise InputError(f"population: must be a table of columns, not {entries!r}")
-    return DescribedPopulation(entries, read_table)
+    return DescribedPopulation(entries, read_table, known)
+
+
+def _hidden(population: Population) -> frozenset[int]:
+    return frozenset(range(len(population.generated))).difference(population.shown)
 
 
 def _remover(entry: Any, factors: Factors, population: Population) -> Remover:
     if callable(entry):
-        return mechanisms.bind_function(entry, factors, population.columns)
+        return mechanisms.bind_function(entry, factors, population.generated)
     with_errors = frozenset(source.columns[0].name for source in population.sources if source.has_error)
-    return read_kind(MECHANISMS, entry, "type", "logistic").bind(population.columns, with_errors)
+    layout = Layout(population.generated, _hidden(population), with_errors)
+    return read_kind(MECHANISMS, entry, "type", "logistic").bind(layout)
+
+
+@contextmanager
+def _as_analyst(place: str, population: Population) -> Iterator[None]:
+    """As `at`. Analyses and methods do not know of hidden columns, so this says why one is unknown."""
+    with at(place):
+        try:
+            yield
+        except InputError as error:
+            for name in (population.generated[j].name for j in _hidden(population)):
+                if f"unknown column {name!r}" in str(error):
+                    raise InputError(
+                        f"column {name!r} is hidden, so no analysis or method can use it"
+                    ) from None
+            raise
 
 
 def _handler(label: str, entry: Any, setting: Setting) -> Handler:
@@ -108,21 +131,22 @@ def resolve_cell(
 
     with at("population"):
         entries = filled_in(parts["population"])
-    population = _population(entries, factors, read_table)
+    population = _population(entries, factors, read_table, known_truths)
     removers, analyses, truths, handlers, measures = [], list[Analysis](), [], {}, {}
     for i, template in enumerate(parts["missing"]):
         with at(f"missing[{i}]"):
             removers.append(_remover(filled_in(template), factors, population))
     for i, template in enumerate(parts["analysis"]):
-        with at(f"analysis[{i}]"):
+        with _as_analyst(f"analysis[{i}]", population):
             analysis, truth = read_analysis(filled_in(template), factors, population, analyses, known_truths)
             analyses.append(analysis)
             truths.append(truth)
-    incomplete = frozenset(j for remover in removers for j in remover.targets)
+    targets = {j for remover in removers for j in remover.targets}
+    incomplete = frozenset(j for j, place in enumerate(population.shown) if place in targets)
     holes_known = all(remover.compiled for remover in removers)
     setting = Setting(population.columns, incomplete, tuple(analyses), population.n, holes_known, factors)
     for label, template in parts["methods"].items():
-        with at(f"methods.{label}"):
+        with _as_analyst(f"methods.{label}", population):
             handlers[label] = _handler(label, filled_in(template), setting)
     for name, function in parts["measures"].items():
         with at(f"measures.{name}"):
