@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -54,6 +54,7 @@ class Fits:
     failures: dict[int, Failure] = field(default_factory=dict)
     details: Callable[[int], Details] = no_details
     completed: Callable[[int], list[pd.DataFrame]] | None = None  # a replication's imputed data sets
+    imputations: Any = None  # the same for all replications, as the `Imputations` of an imputation method
 
     def __post_init__(self) -> None:
         if (self.status if self.term_status is None else self.term_status).max() > BOUNDARY:

@@ -45,6 +45,8 @@ def _without_outcome(analysis: Regression, batch: Batch) -> Flags:
         if len(members) > np.count_nonzero(rows):
             members = np.flatnonzero([term.inputs <= inputs for term in terms])
         part = design[np.ix_(members, rows)]
+        if analysis.family.centred:
+            part = part - part[:, :1]
         is_open[members] |= left_open(part) if part.size and np.isfinite(part).all() else not rows.any()
     return is_open
 

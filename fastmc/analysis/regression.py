@@ -8,17 +8,19 @@ import numpy as np
 from fastmc.analysis.analysis import Analysis
 from fastmc.analysis.fits import Fits, pool_fits, set_variances
 from fastmc.analysis.imputations import Imputations
+from fastmc.analysis.outcome import Outcome
+from fastmc.analysis.sampling import Sampling
 from fastmc.core.batch import Batch
-from fastmc.core.columns import Column, kind_name, locate
+from fastmc.core.columns import Column
 from fastmc.core.functions import Failure, compiling
 from fastmc.errors import InputError, unknown
-from fastmc.formulas.expressions import Design, Expression, indicator, translate, variable
+from fastmc.formulas.expressions import Design
 from fastmc.formulas.formula import read_predictors, split_formula
-from fastmc.formulas.syntax import Node, parse
+from fastmc.formulas.syntax import parse
 from fastmc_kernels import FAMILIES, GAUSSIAN, Family, Kind
-from fastmc_kernels.batches import analyse_batch, full_rank_batch
 from fastmc_kernels.compiler.jit import Flags, Floats, Integers
-from fastmc_kernels.families.family import FIT
+from fastmc_kernels.families.batches import CLUSTER, OFFSET, ROBUST, WEIGHTS, analyse_batch, full_rank_batch
+from fastmc_kernels.families.family import FIT, SCORES
 
 DEFAULT_FAMILY = FAMILIES.records[GAUSSIAN]
 
@@ -31,77 +33,76 @@ def find_family(given: object) -> Family:
     return FAMILIES.named[given]
 
 
-def outcome_parts(left: Node, family: Family) -> tuple[Node, ...]:
-    """The left side of a formula, as one expression for each column of the family's outcome."""
-    if not family.wrapper:
-        return (left,)
-    if left.kind != "call" or left.value != family.wrapper or len(left.parts) != len(family.outcome):
-        example = ", ".join(f"y{i + 1}" for i in range(len(family.outcome)))
-        raise InputError(f"the family {family.name} needs an outcome such as {family.wrapper}({example})")
-    return left.parts
-
-
-def _read_outcome(node: Node, kinds: Kind, family: Family, columns: Sequence[Column]) -> Expression:
-    if node.kind == "name":
-        j = locate(node.value, columns)
-        if columns[j].coded and columns[j].levels == 2 and Kind.BINARY in kinds:
-            # Labels that are numbers count as those numbers, where the family can take them.
-            as_number = translate(node, columns)
-            if as_number.kind(columns) in kinds:
-                return as_number
-        if columns[j].kind in kinds:
-            return variable(j)
-        if (
-            len(columns[j].labels) == 2 and Kind.BINARY in kinds
-        ):  # two numbers, of which the later is the event
-            return indicator(j, columns[j], 1)
-    expression = translate(node, columns)
-    if expression.kind(columns) not in kinds:
-        suitable = [
-            name for name, other in FAMILIES.named.items() if expression.kind(columns) in other.outcome[0]
-        ]
-        raise InputError(
-            f"the family {family.name} needs a {kind_name(kinds)} outcome, and {node.source} is not one; "
-            f"use {' or '.join(suitable)}"
-        )
-    return expression
+def default_family(formula: object) -> Family:
+    """The one whose wrapper the outcome is in, as in Surv(time, event); or else gaussian."""
+    if not isinstance(formula, str):
+        return DEFAULT_FAMILY
+    left = parse(split_formula(formula)[0])
+    wrapped = (one for one in FAMILIES.named.values() if left.kind == "call" and one.wrapper == left.value)
+    return next(wrapped, DEFAULT_FAMILY)
 
 
 class Regression(Analysis):
     """`outcome_column` is the outcome's position, if that is one plain column.
 
-    `factors` are the numeric columns that the model takes as labels.
+    `factors` are the numeric columns that the model takes as labels. `y` has the outcome's rows, and then
+    any stratum.
     """
 
     def __init__(
-        self, formula: str, family: Family, columns: Sequence[Column], name: str | None = None
+        self,
+        formula: str,
+        family: Family,
+        columns: Sequence[Column],
+        name: str | None = None,
+        sampling: Sampling | None = None,
     ) -> None:
         left, right = split_formula(formula)
-        parts = outcome_parts(parse(left), family)
-        pairs = zip(parts, family.outcome, strict=True)
-        self.formula, self.family, self.outcome_text = formula, family, left
-        self.y = Design(_read_outcome(part, kinds, family, columns) for part, kinds in pairs)
-        self.predictors = read_predictors(right, columns, self.y.inputs, family.intercept)
-        self.x = self.predictors.design
-        if set(self.y.expressions) & set(self.x.expressions):
+        outcome = Outcome(parse(left), family, columns)
+        self.formula, self.family, self.outcome_text, self.outcome = formula, family, left, outcome
+        self.sampling = sampling or Sampling()
+        self.weights, self.cluster = self.sampling.resolve(columns)
+        self.is_robust = self.sampling.is_robust
+        of_design = Design(part for part in (self.weights, self.cluster) if part).inputs
+        self.predictors = read_predictors(right, columns, outcome.inputs | of_design, family.intercept, True)
+        self.x, self.offset, stratum = self.predictors.design, self.predictors.offset, self.predictors.stratum
+        self.y = Design([*outcome.expressions, *filter(None, [stratum])])
+        if set(outcome.expressions) & set(self.x.expressions):
             raise InputError(f"{left} is on both sides of {formula!r}")
-        is_plain = len(parts) == 1 and parts[0].kind == "name"
-        self.outcome_column = min(self.y.inputs) if is_plain else None
-        self.transforms_outcome = any(part.kind != "name" for part in parts)
+        self._check_family()
+        self.outcome_column, self.transforms_outcome = outcome.column, outcome.is_transformed
         self.has_binary_outcome = family.outcome == (Kind.BINARY,)
-        self.factors = self.predictors.factors
-        if is_plain and self.has_binary_outcome:
-            self.factors |= self.y.inputs
-        labels = () if self.outcome_column is None else columns[self.outcome_column].labels
-        self._extra = tuple(family.extra_parameters(labels))
-        super().__init__(formula, self.predictors.names + self._extra, self.x.inputs | self.y.inputs, name)
+        self.factors = self.predictors.factors | outcome.factors
+        self.extra = tuple(family.extra_parameters(outcome.labels))
+        further = {OFFSET: self.offset, WEIGHTS: self.weights, CLUSTER: self.cluster}
+        self._rows = Design([*self.y.expressions, *filter(None, further.values())])
+        self._has = sum(flag for flag, part in further.items() if part) + (ROBUST if self.is_robust else 0)
+        super().__init__(formula, self.predictors.names + self.extra, self.x.inputs | self._rows.inputs, name)
         if self.runs_user_code:
             with compiling(f"the family {family.name}"):
-                FIT.load(FAMILIES.number(family))
+                self._load()
+
+    def _check_family(self) -> None:
+        lacks = {
+            "offset()": self.offset and not self.family.takes_offset,
+            "strata()": self.predictors.stratum and not self.family.takes_strata,
+            "weights and no robust standard errors": self.is_robust and not self.family.scores,
+        }
+        for what, is_lacking in lacks.items():
+            if is_lacking:
+                raise InputError(f"the family {self.family.name} takes no {what}")
+
+    def _load(self) -> int:
+        """Here, and not from inside a kernel, so that an error or Ctrl-C gets through."""
+        number = FAMILIES.number(self.family)
+        FIT.load(number)
+        if self.is_robust:
+            SCORES.load(number)
+        return number
 
     @property
     def identity(self) -> str:
-        return repr((self.formula, FAMILIES.number(self.family)))
+        return repr((self.formula, FAMILIES.number(self.family), self.weights))
 
     @property
     def runs_user_code(self) -> bool:
@@ -114,30 +115,22 @@ class Regression(Analysis):
         return other
 
     def _fit(self, batch: Batch, left: Flags, keep: Flags, imputed: Floats, status: Integers) -> Fits:
-        family, n_used = FAMILIES.number(self.family), keep.sum(axis=1)
-        FIT.load(family)
-        estimates, variances, covariance = analyse_batch(
-            batch.values,
-            left,
-            keep,
-            imputed,
-            self.x.program,
-            self.y.program,
-            family,
-            len(self._extra),
-            status,
+        model = self.x.program, self._rows.program, self._load(), len(self.extra), self._has
+        estimates, variances, covariance, (n_used, clusters) = analyse_batch(
+            batch.values, left, keep, imputed, *model, status
         )
         terms = len(self.terms)
         if len(estimates) > 1:
-            df_complete = float(max(keep.shape[1] - terms, 1))
+            df_complete = np.maximum(clusters - 1 if self.cluster else n_used - terms, 1.0)[:, None]
             return pool_fits(estimates, variances, covariance, df_complete, status, n_used)
-        df = np.asarray(self.family.df(n_used, terms), np.float64)[:, None].repeat(terms, axis=1)
+        df = clusters - 1.0 if self.cluster else np.asarray(self.family.df(n_used, terms), np.float64)
         set_variances(covariance, variances[0])
-        return Fits(estimates[0], covariance, df, status, n_used)
+        return Fits(estimates[0], covariance, df[:, None].repeat(terms, axis=1), status, n_used)
 
     def complete_rows_suffice(self, batch: Batch) -> Flags:
         """For each replication, whether its complete rows alone give the design full rank."""
-        return full_rank_batch(batch.values, batch.observed, batch.complete_rows(self.inputs), self.x.program)
+        keep, family = batch.complete_rows(self.inputs), FAMILIES.number(self.family)
+        return full_rank_batch(batch.values, batch.observed, keep, self.x.program, family)
 
     def _guarded(self, replications: int, fit: Callable[[slice], Fits]) -> Fits:
         """A user's family may raise, which must fail only its own replication."""

@@ -32,7 +32,7 @@ def without_unreadable(table: FileTable, formula: str, method: str, options: dic
     predictors, removed = _without_removals(predictors, unreadable)
     in_formula = [*names_in(parse(outcome)), *names_in(parse(predictors))]
     auxiliary = (chosen.auxiliary or ()) if isinstance(chosen, AuxiliaryMethod) else ()
-    needed = {*in_formula, *auxiliary, *_named_by(chosen, table)}
+    needed = {*in_formula, *auxiliary, *_named_by(chosen, table, options)}
     if EVERY_COLUMN in (*in_formula, *auxiliary):
         needed |= unreadable.keys() - removed
     table.check(needed)
@@ -63,11 +63,12 @@ def _without_removals(side: str, absent: Collection[str]) -> tuple[str, set[str]
     return (" + ".join(kept) or "1") if removed else side, removed
 
 
-def _named_by(method: Method, table: FileTable) -> list[str]:
+def _named_by(method: Method, table: FileTable, options: dict[str, Any]) -> list[str]:
     """The columns in a method's options, each an exact name or an expression."""
     mentions = method.mentions()
     names = []
-    for text in (*mentions.terms, *mentions.equations):
+    of_design = [options[name] for name in ("weights", "cluster") if name in options]
+    for text in (*mentions.terms, *mentions.equations, *of_design):
         names += [text] if text in table.frame.columns else names_in(parse(text))
     return names
 

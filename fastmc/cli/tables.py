@@ -131,10 +131,13 @@ def impute(
 def fit(
     file: File,
     formula: Annotated[str, Argument(metavar="FORMULA", help="As in 'y ~ x1 + x2'.")],
-    family: Annotated[str | None, Option(metavar="F", help="Such as gaussian or logit.")] = None,
+    family: Annotated[str | None, Option(metavar="F", help="Such as logit, poisson or ordinal.")] = None,
     method: Annotated[
         str, Option(metavar="M", help="Such as listwise, firth, mice, fil or heckman.")
     ] = "listwise",
+    weights: Annotated[str | None, Option(metavar="COLUMN", help="Sampling weights.")] = None,
+    se: Annotated[str | None, Option(metavar="robust", help="Sandwich standard errors (HC1).")] = None,
+    cluster: Annotated[str | None, Option(metavar="COLUMN", help="Cluster-robust standard errors.")] = None,
     selection: Annotated[str | None, Option(metavar="TERMS", help="Heckman's selection equation.")] = None,
     missingness: Annotated[str | None, Option(metavar="TERMS", help="IL's and FIL's second model.")] = None,
     auxiliary: Annotated[
@@ -160,6 +163,7 @@ def fit(
     options = _given(selection=selection, missingness=missingness, auxiliary=auxiliary, workers=workers)
     options |= _given(m=m, seed=seed, iterations=iterations, categorical=categorical)
     options |= _given(methods=_pairs("--imputer", imputer), delta=_pairs("--delta", delta))
+    options |= _given(weights=weights, se=se, cluster=cluster)
     options |= dict(map(_method_option, option or ()))
     formula, data, notes = without_unreadable(read_file(file, **_given(**reading)), formula, method, options)
     estimates = fastmc.fit(formula, data, family, method, **options)

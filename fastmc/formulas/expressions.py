@@ -1,5 +1,6 @@
 """Arithmetic on columns, compiled for the kernels' stack machine."""
 
+import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -62,8 +63,8 @@ def _apply(operation: int, *operands: Expression) -> Expression:
     return Expression(((*(step for operand in operands for step in operand.steps), (operation, 0.0)),))
 
 
-def _sum(parts: Sequence[Expression]) -> Expression:
-    """Added from the left, so that the stack stays low."""
+def add(parts: Sequence[Expression]) -> Expression:
+    """The sum, added from the left, so that the stack stays low."""
     if len(parts) == 1:
         return parts[0]
     steps = list(parts[0].steps)
@@ -94,7 +95,21 @@ def indicator(j: int, column: Column, level: int) -> Expression:
     )
 
 
-def _labels_as_numbers(column: Column) -> tuple[float, ...] | None:
+def rank(j: int, column: Column, by: Sequence[float] | None = None) -> Expression:
+    """The place of column j's value among its labels, from 0; they rank `by` these numbers, or as stored."""
+    if by is None and column.coded and column.levels > 2:
+        return variable(j)
+    places = np.argsort(np.argsort(column.stored if by is None else by)).tolist()
+    steps = sorted(zip(column.stored, places, strict=True))
+    # In steps at the midpoints, so that a fractional imputation counts as its nearest label.
+    rises = [
+        _apply(machine.GREATER, variable(j), constant((low + high) / 2)) * constant(after - before)
+        for (low, before), (high, after) in itertools.pairwise(steps)
+    ]
+    return add([constant(steps[0][1]), *rises])
+
+
+def labels_as_numbers(column: Column) -> tuple[float, ...] | None:
     """The labels of a categorical column, if all are numbers or numerals."""
     try:
         values = tuple(map(float, column.labels))
@@ -111,17 +126,17 @@ def _as_number(node: Node, columns: Sequence[Column]) -> Expression:
             f"{node.value} is categorical, so it is not a number; "
             f"name one of its levels, as in {node.source}[{columns[j].labels[1]}]"
         )
-    values = _labels_as_numbers(columns[j])
+    values = labels_as_numbers(columns[j])
     if not values:
         return variable(j)
     if set(values) == {0, 1}:
         return indicator(j, columns[j], values.index(1))
-    return _sum([constant(values[0]), variable(j) * constant(values[-1] - values[0])])
+    return add([constant(values[0]), variable(j) * constant(values[-1] - values[0])])
 
 
 def _check_operand(node: Node, column: Column) -> None:
     """Arithmetic takes a categorical column only as 0 and 1, and its labels have no size to compare."""
-    values = _labels_as_numbers(column)
+    values = labels_as_numbers(column)
     is_refused = set(values) != {0, 1} if values else column.coded and node.kind in _ORDERINGS
     if is_refused:
         raise InputError(
@@ -147,7 +162,7 @@ def _same_label(j: int, k: int, columns: Sequence[Column]) -> Expression:
         for level, label in enumerate(columns[j].labels)
         if label in levels
     ]
-    return _apply(machine.GREATER, _sum([constant(0.0), *both]), constant(0.5))
+    return _apply(machine.GREATER, add([constant(0.0), *both]), constant(0.5))
 
 
 def _equality(node: Node, columns: Sequence[Column]) -> Expression:
@@ -160,7 +175,7 @@ def _equality(node: Node, columns: Sequence[Column]) -> Expression:
     coded = [j for j in named.values() if columns[j].coded]
     if len(coded) == 2:
         return _same_label(coded[0], coded[1], columns)
-    if coded and not _labels_as_numbers(columns[coded[0]]):
+    if coded and not labels_as_numbers(columns[coded[0]]):
         raise InputError(f"{node.source} compares the labels of {columns[coded[0]].name} with numbers")
     return _apply(machine.EQUAL, *(translate(part, columns) for part in node.parts))
 
@@ -188,7 +203,7 @@ def translate(node: Node, columns: Sequence[Column]) -> Expression:
     if node.kind == "negative":
         return first * constant(-1.0)
     if node.kind == "sum":
-        return _sum([first, *rest])
+        return add([first, *rest])
     if node.kind in ("*", ":"):
         return first * rest[0]
     if node.kind == "^" and node.parts[0].kind == "name" and rest[0] in (constant(2.0), constant(3.0)):
@@ -241,7 +256,7 @@ class LinearPredictor:
             if value:
                 self.slopes[expression] = self.slopes.get(expression, 0.0) + value
         products = (expression * constant(value) for expression, value in self.slopes.items())
-        self._design = Design([_sum([constant(intercept), *products])])
+        self._design = Design([add([constant(intercept), *products])])
         self.inputs = self._design.inputs
 
     @property

@@ -10,9 +10,10 @@ from dataclasses import dataclass
 
 from fastmc.core.columns import Column, locate
 from fastmc.errors import InputError
-from fastmc.formulas.expressions import Design, Expression, indicator, translate
+from fastmc.formulas.expressions import Design, Expression, add, constant, indicator, rank, translate
 from fastmc.formulas.syntax import Node, names_in, parse
 from fastmc.formulas.terms import Expansion, Term
+from fastmc_kernels.families.risk_sets import MOST_STRATA
 
 INTERCEPT = "Intercept"
 MOST_TERMS = 2000
@@ -32,8 +33,8 @@ def split_formula(formula: str) -> tuple[str, str]:
 
 
 def categorised_in(node: Node) -> list[str]:
-    """The columns that a formula wraps in C()."""
-    if node.kind == "call" and node.value == "C":
+    """The columns that a formula wraps in C() or strata()."""
+    if node.kind == "call" and node.value in ("C", "strata"):
         return names_in(node)
     return [name for part in node.parts for name in categorised_in(part)]
 
@@ -124,15 +125,46 @@ class Predictors:
 
     names: tuple[str, ...]
     design: Design
-    factors: frozenset[int]  # the columns in C()
+    factors: frozenset[int]  # the columns in C() and strata()
+    offset: Expression | None = None
+    stratum: Expression | None = None  # a number from 0 for each combination of levels
+
+
+def _is_special(factor: Node) -> bool:
+    return factor.kind == "call" and factor.value in ("offset", "strata")
+
+
+def _offset(calls: Sequence[Node], columns: Sequence[Column]) -> Expression | None:
+    for call in calls:
+        if len(call.parts) > 1:
+            raise InputError(f"{call.source} takes one expression, as in offset(log(exposure))")
+    return add([translate(call.parts[0], columns) for call in calls]) if calls else None
+
+
+def _stratum(calls: Sequence[Node], columns: Sequence[Column]) -> Expression | None:
+    parts, count = [], 1
+    for part in (part for call in calls for part in call.parts):
+        j = locate(part.value or part.source, columns)
+        if not columns[j].labels:
+            raise InputError(f"strata() needs columns with a fixed set of levels, and {part.source} has none")
+        parts.append(rank(j, columns[j]) * constant(count))
+        count *= len(columns[j].labels)
+    if count > MOST_STRATA:
+        raise InputError(f"strata() may make at most {MOST_STRATA:,} combinations of levels")
+    return add(parts) if parts else None
 
 
 def read_predictors(
-    text: str, columns: Sequence[Column], outcome: frozenset[int], intercept: bool = True
+    text: str,
+    columns: Sequence[Column],
+    outcome: frozenset[int],
+    intercept: bool = True,
+    specials: bool = False,
 ) -> Predictors:
     """Treatment coding: a factor loses its baseline when the rest of its term is in the model.
 
     Without `intercept`, the model holds one implicitly: factors lose their baselines, and it gets no term.
+    With `specials`, it may have offset() and strata().
     """
     tree = parse(text)
     expansion = Expansion(column.name for j, column in enumerate(columns) if j not in outcome)
@@ -143,7 +175,13 @@ def read_predictors(
     def code(factor: Node, contrasts: bool) -> list[_Coded]:
         return _code(factor, columns, contrasts)
 
+    special: list[Node] = []
     for term in expansion.terms(tree):
+        if specials and any(map(_is_special, term)):
+            if len(term) > 1:
+                raise InputError("offset() and strata() cannot be part of an interaction")
+            special += term
+            continue
         factors = [factor for factor in term if code(factor, False) != code(factor, True)]
         _check_size(2 ** len(factors) - 1)  # its margins
         for present, whole in _blocks(term, factors, spanned):
@@ -156,4 +194,6 @@ def read_predictors(
     if not coded:
         raise InputError(f"{text!r} leaves no term to estimate")
     in_c = frozenset(locate(name, columns) for name in categorised_in(tree) if name != ".")
-    return Predictors(tuple(coded), Design(coded.values()), in_c)
+    offset = _offset([call for call in special if call.value == "offset"], columns)
+    stratum = _stratum([call for call in special if call.value == "strata"], columns)
+    return Predictors(tuple(coded), Design(coded.values()), in_c, offset, stratum)

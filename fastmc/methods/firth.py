@@ -29,6 +29,7 @@ def _fit_with_profiles(analysis: Regression, batch: Batch, keep: Flags) -> Fits:
 
 class Firth(Listwise):
     families = ("logit",)
+    takes_weights = False
 
     def bind(self, setting: Setting) -> Handler:
         analyses, analysed = [one.with_family(FIRTH) for one in setting.regressions], setting.analysed

@@ -25,6 +25,7 @@ class IbrahimLipsitz(Method):
 
     families = ("logit",)
     rows = "covariates"
+    takes_weights = False
     firth: ClassVar[bool] = False
     at_the_boundary: ClassVar[str] = (
         "a coefficient of the missingness model is infinite; the outcome's coefficients remain finite"

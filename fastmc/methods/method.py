@@ -77,11 +77,13 @@ class Method(Options):
     rows: those that it can use: "complete" ones, those with all "covariates", or "all". On a table, the
         others go first, and with them the levels that only they have.
     needs_true_values: whether it reads the values that were removed, which only a study has.
+    takes_weights: whether it honours an analysis's weights, robust or clustered errors, and offset.
     """
 
     families: ClassVar[tuple[str, ...]] = ()
     rows: ClassVar[Literal["complete", "covariates", "all"]] = "all"
     needs_true_values: ClassVar[bool] = False
+    takes_weights: ClassVar[bool] = True
 
     def bind(self, setting: Setting) -> Handler:
         """Do all that can be done without data, and raise an InputError for what cannot work."""
@@ -95,6 +97,8 @@ class Method(Options):
         for analysis in setting.analyses:
             if self.families:
                 self._check_family(analysis)
+        if not self.takes_weights and any(one.is_robust or one.offset for one in setting.regressions):
+            raise InputError("it takes no weights, offset, or robust or clustered standard errors; mice does")
         return self.bind(setting)
 
     def _check_family(self, analysis: Analysis) -> None:

@@ -7,7 +7,8 @@ import pandas as pd
 
 from fastmc.analysis.estimates import Estimates
 from fastmc.analysis.fits import Fits
-from fastmc.analysis.regression import DEFAULT_FAMILY, find_family
+from fastmc.analysis.regression import default_family, find_family
+from fastmc.analysis.sampling import Sampling
 from fastmc.core.functions import name_of
 from fastmc.core.options import at
 from fastmc.core.text import quoted
@@ -81,6 +82,9 @@ def fit(
     family: str | Family | None = None,
     method: Any = "listwise",
     *,
+    weights: Any = None,
+    se: str | None = None,
+    cluster: Any = None,
     categorical: Any = (),
     seed: int | None = None,
     workers: int | None = None,
@@ -89,8 +93,12 @@ def fit(
 ) -> Estimates:
     """Fit a regression to incomplete data. A fit that fails has a status and NaN estimates.
 
-    family: such as gaussian, logit or probit, or a `Family`. By default the method's first, or gaussian.
+    family: gaussian, logit, probit, poisson, ordinal, cox, or a `Family`. By default cox for an outcome in
+        Surv(), and else the method's first, or gaussian.
     method: such as listwise, mice, fil or heckman; or a function or `Method` of your own, as in a study.
+    weights: a column of sampling weights, or an expression. They imply robust standard errors.
+    se: "robust" for the sandwich (HC1).
+    cluster: a column within whose groups the rows may be dependent, for cluster-robust standard errors.
     categorical: numeric columns whose values are labels.
     options: those of the method in a study, such as m, methods, auxiliary, selection or missingness.
     """
@@ -99,9 +107,10 @@ def fit(
     chosen = _read_method(
         method, label, {name: value for name, value in options.items() if value is not None}
     )
-    family = find_family(family or next(iter(chosen.families), DEFAULT_FAMILY))
+    family = find_family(family or next(iter(chosen.families), default_family(formula)))
     mentions = chosen.mentions()
-    replication = _replication(chosen, Formula(formula, table, mentions.equations), family, table, mentions)
+    parsed = Formula(formula, table, mentions.equations, Sampling.given(weights, se, cluster))
+    replication = _replication(chosen, parsed, family, table, mentions)
     with at(label):
         handler = chosen.ready_for(replication.setting)
 

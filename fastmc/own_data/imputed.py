@@ -10,7 +10,7 @@ import pandas as pd
 from fastmc.analysis.estimates import Estimates, as_lines
 from fastmc.analysis.identification import withhold_unidentified
 from fastmc.analysis.imputations import Imputations
-from fastmc.analysis.regression import DEFAULT_FAMILY, Regression, find_family
+from fastmc.analysis.regression import Regression, default_family, find_family
 from fastmc.analysis.returned import pool_returned, read_returned, require_terms
 from fastmc.core.functions import name_of
 from fastmc.core.options import listed
@@ -112,7 +112,7 @@ class Imputed:
         else:
             if terms is not None:
                 raise InputError("terms goes with a function; a formula names its own")
-            estimates = self._fit_formula(formula, find_family(family or DEFAULT_FAMILY))
+            estimates = self._fit_formula(formula, find_family(family or default_family(formula)))
         estimates.title += f", mice, {self.m} imputations, seed {self.seed}"
         estimates.seed, estimates.notes = self.seed, list(dict.fromkeys(estimates.notes + self.notes))
         return estimates

@@ -14,16 +14,21 @@ from fastmc.core.frames import describe, holds_numbers, is_time, to_batch, with_
 from fastmc.core.progress import showing_progress
 from fastmc.core.text import quoted
 from fastmc.errors import InputError
-from fastmc.formulas.expressions import indicator
+from fastmc.formulas.syntax import names_in
 from fastmc.methods.execution import TableExecution
 from fastmc.methods.method import Setting
 from fastmc.own_data.arguments import Table, read_seed
+from fastmc.own_data.checks import check_finite, check_signs, lack_of_rows, notes_on
 from fastmc.own_data.formula import Formula
 from fastmc.own_data.hints import hints
 from fastmc.own_data.roles import check_not_numbers
 from fastmc_kernels import NOT_CONVERGED, SEPARATED, SINGULAR, TOO_FEW_ROWS, Family
 
 _LARGEST = 1e150  # whose square is still finite
+_MOST_CAUSES = 20
+_UNBOUNDED = (
+    "the likelihood has no maximum, as when a group has no events or only one outcome; merge or remove it"
+)
 _FAILURES = {
     SEPARATED: "the predictors separate the outcome, so no finite estimate exists; the method firth has one",
     NOT_CONVERGED: "the fit did not converge; try a smaller model",
@@ -45,6 +50,15 @@ def _describe(name: str, series: pd.Series, is_factor: bool, may_be_binary: bool
     return column
 
 
+def _labels_of_outcome(formula: Formula, family: Family, table: Table) -> set[str]:
+    """The outcome's columns whose numbers are grades, or causes of an event."""
+    if family.has_levels:
+        return set(formula.outcomes)
+    if not (family.has_event and formula.left.kind == "call"):
+        return set()
+    return {name for name in names_in(formula.left.parts[-1]) if 2 < table[name].nunique() <= _MOST_CAUSES}
+
+
 class Replication:
     """`keep` marks the rows to use, which decide the levels of the formula's factors.
 
@@ -63,8 +77,11 @@ class Replication:
     ) -> None:
         self._table, self._formula, self.notes = table, formula, list(formula.notes if formula else ())
         self._rows = table if keep is None else {name: series[keep] for name, series in table.items()}
-        self._factors = {*factors, *(formula.factors if formula else ())}
+        self._factors: set[str | None] = {*factors, *(formula.factors if formula else ())}
         self._named = {*named, *(formula.outcomes if formula else ())}
+        self._graded = set(formula.outcomes if formula and family.has_levels else ())
+        if formula:
+            self._factors |= _labels_of_outcome(formula, family, table) | {formula.sampling.cluster}
         self.changed_baseline = False
         columns = tuple(map(self._column, table))
         self.batch: Batch = to_batch(self._rows, columns)
@@ -97,7 +114,7 @@ class Replication:
             self.notes.append(
                 f"{name!r} is counted in days{' from 1970' if series.dtype.kind == 'M' else ''}"
             )
-        elif name not in self._formula.outcomes and (column.coded or is_factor) and self._rows[name].count():
+        elif (column.coded or is_factor) and self._has_own_levels(name, self._formula):
             everywhere, column = column, _describe(name, self._rows[name], is_factor, False)
             if gone := [label for label in everywhere.labels if label not in column.labels]:
                 self.notes.append(f"no row that was used has {name} = {quoted(gone)}")
@@ -107,19 +124,15 @@ class Replication:
                 self.notes.append(f"{name!r} has a single level, so its effect cannot be estimated")
         return column
 
+    def _has_own_levels(self, name: str, formula: Formula) -> bool:
+        """Whether the rows that are used decide a factor's levels."""
+        is_term = name not in formula.outcomes and name != formula.sampling.cluster
+        return (is_term or name in self._graded) and bool(self._rows[name].count())
+
     def _regression(self, formula: Formula, family: Family) -> Regression:
-        analysis = Regression(formula.text, family, self.batch.columns)
-        if analysis.outcome_column is not None:
-            outcome = self.batch.columns[analysis.outcome_column]
-            is_recoded = analysis.has_binary_outcome and outcome.labels != (0, 1)
-            if (
-                len(outcome.labels) == 2
-                and (outcome.coded or is_recoded)
-                and analysis.y.expressions[0] == indicator(analysis.outcome_column, outcome, 1)
-            ):
-                self.notes.append(
-                    f"the event is {outcome.name} = {outcome.labels[1]}, against {outcome.labels[0]}"
-                )
+        analysis = Regression(formula.text, family, self.batch.columns, sampling=formula.sampling)
+        check_signs(analysis, self.batch)
+        self.notes += notes_on(analysis, self.batch)
         return analysis
 
     @property
@@ -135,17 +148,15 @@ class Replication:
         status = int(fits.status[0])
         if status == SINGULAR:
             self.check_finite()
+        if status == TOO_FEW_ROWS and (cause := lack_of_rows(self.analysis, self.batch)):
+            return [cause]
+        if status == SEPARATED and not self.analysis.has_binary_outcome:
+            return [_UNBOUNDED]
         return [_FAILURES[status]] if status in _FAILURES else []
 
     def check_finite(self) -> None:
         for analysis in self.setting.regressions:
-            names = [*[analysis.outcome_text] * len(analysis.y.expressions), *analysis.predictors.names]
-            values = np.concatenate([analysis.y(self.batch.values)[0], analysis.x(self.batch.values)[0]])
-            for name, term, row in zip(
-                names, (*analysis.y.expressions, *analysis.x.expressions), values, strict=True
-            ):
-                if not np.isfinite(row[self.batch.complete_rows(term.inputs)[0]]).all():
-                    raise InputError(f"{name} is not finite in some rows, as the log of 0 is not")
+            check_finite(analysis, self.batch)
 
 
 @contextmanager

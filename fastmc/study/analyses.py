@@ -5,7 +5,8 @@ from typing import Any
 
 from fastmc.analysis.analysis import Analysis
 from fastmc.analysis.function import FunctionAnalysis
-from fastmc.analysis.regression import DEFAULT_FAMILY, Regression, find_family
+from fastmc.analysis.regression import Regression, default_family, find_family
+from fastmc.analysis.sampling import Sampling
 from fastmc.core.columns import Column, locate
 from fastmc.core.functions import Factors
 from fastmc.core.options import Names, Options, at
@@ -21,14 +22,15 @@ class _StatedTruth(Options):
     truth: dict[str, float]
 
 
-class _FormulaOptions(Options):
+class _FormulaOptions(Sampling):
     formula: str
-    family: Any = DEFAULT_FAMILY
+    family: Any = None
     name: str | None = None
     truth: Any = None
 
     def build(self, columns: Sequence[Column], factors: Factors) -> Analysis:
-        return Regression(self.formula, find_family(self.family), columns, self.name)
+        family = find_family(self.family or default_family(self.formula))
+        return Regression(self.formula, family, columns, self.name, self)
 
 
 class _FunctionOptions(Options):

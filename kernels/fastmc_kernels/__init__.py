@@ -4,7 +4,15 @@ from fastmc_kernels.chained.imputer import Imputer
 from fastmc_kernels.chained.plan import Plan
 from fastmc_kernels.families import *  # the registry, and each family's number
 from fastmc_kernels.families.family import Family
-from fastmc_kernels.families.fitting import fit_model, fit_regression, log_densities
+from fastmc_kernels.families.fitting import (
+    fit_cox,
+    fit_model,
+    fit_ordinal,
+    fit_poisson,
+    fit_regression,
+    fit_robust,
+    log_densities,
+)
 from fastmc_kernels.families.single_index import single_index_family
 from fastmc_kernels.imputation import complete, default_plan, impute, new_chain, start_chain, sweep
 from fastmc_kernels.imputers import *  # the registry, and each imputer's number

@@ -136,9 +136,9 @@ def test_a_family_with_two_outcome_columns():
     assert_allclose(fit.table["estimate"], expected.params, rtol=1e-7)
     assert_allclose(fit.cov, expected.cov_params(), rtol=1e-6)
     assert fastmc.fit("Surv(time, event) ~ x", table(), family, "mice", seed=1).status == "ok"
-    with pytest.raises(fastmc.InputError, match=r"needs an outcome such as Surv\(y1, y2\)"):
+    with pytest.raises(fastmc.InputError, match=r"needs an outcome such as Surv\(time, event\)"):
         fastmc.fit("time ~ x", table(), family)
-    with pytest.raises(fastmc.InputError, match="needs a binary outcome, and y is not one"):
+    with pytest.raises(fastmc.InputError, match="event must have two values"):
         fastmc.fit("Surv(time, y) ~ x", table(), family)
 
 

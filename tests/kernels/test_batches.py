@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import fastmc_kernels as kernels
 from fastmc_kernels import batches
 from fastmc_kernels.chained.schedule import no_schedule
+from fastmc_kernels.families.batches import analyse_batch
 from fastmc_kernels.numerics import expressions as op
 from tests.kernels.samples import MECHANISMS, mnar_sample
 
@@ -54,9 +55,7 @@ def test_imputed_and_listwise_analyses(family):
     )[0]
 
     def analyse(rows, imputations):
-        *fits, covariance = batches.analyse_batch(
-            values, observed, rows, imputations, X, Y, family, 0, status
-        )
+        *fits, covariance, _ = analyse_batch(values, observed, rows, imputations, X, Y, family, 0, 0, status)
         assert_allclose(covariance.diagonal(axis1=1, axis2=2), fits[1].mean(axis=0))
         return np.array(fits)
 

@@ -8,7 +8,8 @@ from numpy.testing import assert_allclose
 from fastmc_kernels.compiler.lanes import WIDTH
 from fastmc_kernels.families.firth import firth_likelihood
 from fastmc_kernels.families.logit import logit_likelihood
-from fastmc_kernels.families.probit import probit_likelihood
+from fastmc_kernels.families.probit import probit_terms
+from fastmc_kernels.families.single_index import index_likelihood
 from fastmc_kernels.imputers.polyreg import multinomial_likelihood
 from fastmc_kernels.numerics.bivariate import RULE_SHAPE
 from fastmc_kernels.numerics.newton import Workspace
@@ -26,7 +27,7 @@ def calling(likelihood):
 
 BINARY = {
     "logit": calling(logit_likelihood),
-    "probit": calling(probit_likelihood),
+    "probit": calling(index_likelihood(probit_terms)),
     "firth": calling(firth_likelihood),
 }
 

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import fastmc
-from fastmc_kernels import FAMILIES, FIRTH, GAUSSIAN, LOGIT, OK, PROBIT, fit_model, log_densities
+from fastmc_kernels import FIRTH, GAUSSIAN, LOGIT, OK, POISSON, PROBIT, fit_model, log_densities
 from tests.kernels.samples import selection_sample, with_intercept
 from tests.reference import heckman, ibrahim_lipsitz
 from tests.reference.derivatives import information
@@ -19,10 +19,9 @@ RNG = np.random.default_rng(1)
 X = with_intercept(RNG.normal(size=(203, 3)) + RNG.normal(size=(203, 1)) + [0, 50, 0])
 Y = 1.0 * (X[:, [1]] / 2 + RNG.normal(size=(203, 1)) > 0)
 ONES = np.ones(203)
-BUILT_IN = [number for number, family in enumerate(FAMILIES.records) if FAMILIES.is_built_in(family)]
 
 
-@pytest.mark.parametrize("family", BUILT_IN)
+@pytest.mark.parametrize("family", [GAUSSIAN, LOGIT, PROBIT, FIRTH, POISSON])
 def test_a_weight_counts_a_row_so_many_times(family):
     weight = np.random.default_rng(2).integers(0, 4, len(X))
     weighted = fit_model(X, Y, 1.0 * weight, family, 0)

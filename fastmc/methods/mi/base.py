@@ -57,6 +57,7 @@ class ImputationMethod(Method):
             fits.df[~np.isnan(fits.df)] = np.inf
         fits.notes, fits.failures = imputations.notes, fits.failures | imputations.failures
         fits.details, fits.completed = details, imputations.frames
+        fits.imputations = imputations
         return fits
 
     def bind(self, setting: Setting) -> Handler:

@@ -40,6 +40,7 @@ def _place_columns(observed: Flags, plan: Plan, columns: np.ndarray, order: Indi
     for j in range(len(columns)):
         column = columns[j]
         column.imputer, column.levels, column.delta = plan.imputers[j], plan.levels[j], plan.delta[j]
+        column.low, column.high = -math.inf, math.inf
         column.observed = _split_cases(observed[j], order[j])
         column.missing, column.list = observed.shape[1] - column.observed, j
         column.row, column.width, column.first_value = height, max(column.levels - 1, 1), values

@@ -29,6 +29,8 @@ COLUMN = np.dtype(
         ("imputer", "i8"),
         ("levels", "i8"),
         ("delta", "f8"),
+        ("low", "f8"),  # the bounds of its imputations
+        ("high", "f8"),
         ("observed", "i8"),  # the number of cases
         ("row", "i8"),  # its first row in the design
         ("width", "i8"),  # its rows there, without that of its missingness

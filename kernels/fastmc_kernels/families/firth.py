@@ -9,7 +9,7 @@ from fastmc_kernels.families.logit import log_density, logit_likelihood, logit_t
 from fastmc_kernels.families.single_index import assemble, clip_to_unit, maximiser, refactor
 from fastmc_kernels.kinds import Kind
 from fastmc_kernels.numerics.linalg import cholesky, fill, predict, solve_lower, weighted_cross
-from fastmc_kernels.numerics.newton import REPORTED, Search, Workspace
+from fastmc_kernels.numerics.newton import Search, Workspace
 from fastmc_kernels.status import OK
 
 
@@ -61,7 +61,7 @@ def fit(sample: Sample, work: Workspace) -> Search:
     x, y, weight, n = sample.x, sample.y[0], sample.weight, sample.n
     clip_to_unit(sample)
     # The iteration converges linearly, so its last step says less about the distance left.
-    search = maximise_firth(x, y, weight, n, work, REPORTED / 100)
+    search = maximise_firth(x, y, weight, n, work, sample.tolerance / 100)
     if search.status != OK:
         return search
     value = search.value

@@ -2,13 +2,17 @@
 
 import math
 
+import numpy as np
+
 from fastmc_kernels.compiler.jit import Floats, routine
-from fastmc_kernels.compiler.lanes import WIDTH, load, splat, store, total
+from fastmc_kernels.compiler.lanes import WIDTH, load, store
 from fastmc_kernels.families.family import Family, Sample, residual_df
+from fastmc_kernels.families.single_index import spread_scores
 from fastmc_kernels.numerics.linalg import (
     cholesky,
     dot,
     fill,
+    mean_of,
     predict,
     project,
     remove_component,
@@ -61,11 +65,11 @@ def _weighted(x: Floats, y: Floats, weight: Floats, n: int, work: Workspace) -> 
 def fit(sample: Sample, work: Workspace) -> Search:
     x, y, n, k = sample.x, sample.y[0], sample.n, len(sample.x)
     fill(work.theta, 0, k, 0.0)
-    if sample.weighted:
-        weights = splat(0.0)
+    if len(sample.offset):
         for i in range(0, n, WIDTH):
-            weights += load(sample.weight, i)
-        cases, squares = total(weights), _weighted(x, y, sample.weight, n, work)
+            store(y, i, load(y, i) - load(sample.offset, i))
+    if sample.weighted:
+        cases, squares = mean_of(sample.weight, n) * n, _weighted(x, y, sample.weight, n, work)
     else:
         cases, squares = float(n), _unweighted(x, y, n, work)
     if cases <= k:
@@ -84,9 +88,38 @@ def fit(sample: Sample, work: Workspace) -> Search:
 
 
 @routine
-def log_density(y: Floats, eta: float, further: Floats) -> float:
+def scores(sample: Sample, work: Workspace, out: Floats) -> None:
+    """The fit has left the residuals in y, and s^2 in the information."""
+    residuals, n, k = sample.y[0], sample.n, len(sample.x)
+    cases = mean_of(sample.weight, n) * n
+    variance = work.theta[k] ** 2 * cases / (cases - k)
+    precision = 1.0 / variance if variance > 0.0 else 0.0
+    for i in range(0, n, WIDTH):
+        store(work.rows, 0, i, load(sample.weight, i) * load(residuals, i) * precision)
+    spread_scores(sample, work.rows[0], out)
+
+
+@routine
+def log_density(y: Floats, eta: Floats, further: Floats, n: int, out: Floats) -> None:
     sigma = further[0]
-    return -0.5 * ((y[0] - eta) / sigma) ** 2 - math.log(sigma * math.sqrt(2.0 * math.pi))
+    curvature, constant = 0.5 / sigma**2, math.log(sigma * math.sqrt(2.0 * math.pi))
+    for i in range(0, n, WIDTH):
+        residual = load(y, 0, i) - load(eta, i)
+        store(out, i, load(out, i) - curvature * residual * residual - constant)
 
 
-GAUSSIAN = Family("gaussian", fit, log_density, df=residual_df, least_squares=True)
+def mean(eta: Floats) -> tuple[Floats, Floats]:
+    return eta, np.ones_like(eta)
+
+
+GAUSSIAN = Family(
+    "gaussian",
+    fit,
+    log_density,
+    df=residual_df,
+    least_squares=True,
+    scores=scores,
+    takes_offset=True,
+    suits_plain_imputation=True,
+    mean=mean,
+)

@@ -1,15 +1,20 @@
 """The logit: P(y = 1) = expit(x'b), for outcomes between 0 and 1."""
 
-import math
+import numpy as np
 
-from fastmc_kernels.compiler.jit import Floats, routine
+from fastmc_kernels.compiler.jit import Floats, inlined, routine
 from fastmc_kernels.compiler.lanes import WIDTH, count, load, maximum, splat, store, total, where
 from fastmc_kernels.families.family import Family, Sample
-from fastmc_kernels.families.single_index import assemble, clip_to_unit, judge_concave, maximiser
+from fastmc_kernels.families.single_index import (
+    clip_to_unit,
+    index_likelihood,
+    index_search,
+    judge_concave,
+    maximiser,
+)
 from fastmc_kernels.kinds import Kind
-from fastmc_kernels.numerics.linalg import predict
-from fastmc_kernels.numerics.newton import REPORTED, Search, Workspace
-from fastmc_kernels.numerics.special import expit, log
+from fastmc_kernels.numerics.newton import Search, Workspace
+from fastmc_kernels.numerics.special import expit, log, log_expit
 
 _CASES_PER_LOG = 512 * WIDTH  # so many factors of at least 1/2 a lane can be multiplied without underflow
 
@@ -34,27 +39,42 @@ def logit_terms(y: Floats, weight: Floats, n: int, rows: Floats) -> float:
     return total(value + log(product))
 
 
-@routine
-def logit_likelihood(x: Floats, y: Floats, weight: Floats, n: int, work: Workspace) -> float:
-    """The log-likelihood at `work.theta`, with its gradient and information left in `work`."""
-    predict(x, work.theta, n, work.rows[0])
-    value = logit_terms(y, weight, n, work.rows)
-    assemble(x, n, work)
-    return value
+@inlined
+def _terms(y: Floats, weight: Floats, n: int, rows: Floats) -> float:
+    return logit_terms(y[0], weight, n, rows)
 
 
+logit_likelihood = index_likelihood(logit_terms)
 maximise_logit = maximiser(logit_likelihood)
+_search, scores = index_search(_terms)
 
 
 @routine
 def fit(sample: Sample, work: Workspace) -> Search:
     clip_to_unit(sample)
-    return judge_concave(maximise_logit(sample.x, sample.y[0], sample.weight, sample.n, work, REPORTED))
+    return judge_concave(_search(sample, work))
 
 
 @routine
-def log_density(y: Floats, eta: float, further: Floats) -> float:
-    return y[0] * eta - max(eta, 0.0) - math.log1p(math.exp(-abs(eta)))
+def log_density(y: Floats, eta: Floats, further: Floats, n: int, out: Floats) -> None:
+    for i in range(0, n, WIDTH):
+        index = load(eta, i)
+        store(out, i, load(out, i) + load(y, 0, i) * index + log_expit(-index))
 
 
-LOGIT = Family("logit", fit, log_density, outcome=(Kind.BINARY,))
+def mean(eta: Floats) -> tuple[Floats, Floats]:
+    p = np.exp(-np.logaddexp(0.0, -eta))
+    return p, p * np.exp(-np.logaddexp(0.0, eta))
+
+
+LOGIT = Family(
+    "logit",
+    fit,
+    log_density,
+    outcome=(Kind.BINARY,),
+    scores=scores,
+    takes_offset=True,
+    suits_plain_imputation=True,
+    mean=mean,
+    ratio="odds",
+)

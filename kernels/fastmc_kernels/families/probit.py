@@ -1,18 +1,22 @@
 """The probit: P(y = 1) = Phi(x'b), for outcomes between 0 and 1."""
 
-from fastmc_kernels.compiler.jit import Floats, routine
-from fastmc_kernels.compiler.lanes import WIDTH, highest, load, splat, store, total
+import math
+
+import numpy as np
+
+from fastmc_kernels.compiler.jit import Floats, inlined, kernel, routine
+from fastmc_kernels.compiler.lanes import WIDTH, load, splat, store, total
 from fastmc_kernels.families.family import Family, Sample
-from fastmc_kernels.families.single_index import assemble, clip_to_unit, judge_concave, maximiser, refactor
+from fastmc_kernels.families.single_index import clip_to_unit, index_search, judge_concave, refactor
 from fastmc_kernels.kinds import Kind
-from fastmc_kernels.numerics.linalg import predict, weighted_cross
-from fastmc_kernels.numerics.newton import REPORTED, Search, Workspace
-from fastmc_kernels.numerics.special import log_normal_cdf
+from fastmc_kernels.numerics.linalg import weighted_cross
+from fastmc_kernels.numerics.newton import Search, Workspace
+from fastmc_kernels.numerics.special import INVERSE_SQRT_2PI, log_normal_cdf
 from fastmc_kernels.status import OK
 
 
 @routine
-def _probit_terms(y: Floats, weight: Floats, n: int, rows: Floats) -> float:
+def probit_terms(y: Floats, weight: Floats, n: int, rows: Floats) -> float:
     """From the linear predictor in row 0 to the expected curvature, the score and the observed curvature."""
     value = splat(0.0)
     for i in range(0, n, WIDTH):
@@ -28,22 +32,18 @@ def _probit_terms(y: Floats, weight: Floats, n: int, rows: Floats) -> float:
     return total(value)
 
 
-@routine
-def probit_likelihood(x: Floats, y: Floats, weight: Floats, n: int, work: Workspace) -> float:
-    """The log-likelihood at `work.theta`, with its gradient and observed information left in `work`."""
-    predict(x, work.theta, n, work.rows[0])
-    value = _probit_terms(y, weight, n, work.rows)
-    assemble(x, n, work)
-    return value
+@inlined
+def _terms(y: Floats, weight: Floats, n: int, rows: Floats) -> float:
+    return probit_terms(y[0], weight, n, rows)
 
 
-_maximise = maximiser(probit_likelihood)
+_search, scores = index_search(_terms)
 
 
 @routine
 def fit(sample: Sample, work: Workspace) -> Search:
     clip_to_unit(sample)
-    search = judge_concave(_maximise(sample.x, sample.y[0], sample.weight, sample.n, work, REPORTED))
+    search = judge_concave(_search(sample, work))
     if search.status != OK:
         return search
     expected_curvature = work.rows[0]
@@ -52,8 +52,32 @@ def fit(sample: Sample, work: Workspace) -> Search:
 
 
 @routine
-def log_density(y: Floats, eta: float, further: Floats) -> float:
-    return highest(y[0] * log_normal_cdf(splat(eta))[0] + (1.0 - y[0]) * log_normal_cdf(splat(-eta))[0])
+def log_density(y: Floats, eta: Floats, further: Floats, n: int, out: Floats) -> None:
+    for i in range(0, n, WIDTH):
+        index, ones = load(eta, i), load(y, 0, i)
+        own = ones * log_normal_cdf(index)[0] + (1.0 - ones) * log_normal_cdf(-index)[0]
+        store(out, i, load(out, i) + own)
 
 
-PROBIT = Family("probit", fit, log_density, outcome=(Kind.BINARY,))
+def mean(eta: Floats) -> tuple[Floats, Floats]:
+    return _normal_cdf(eta), np.exp(-0.5 * eta**2) * INVERSE_SQRT_2PI
+
+
+@kernel
+def _normal_cdf(eta: Floats) -> Floats:
+    out = np.empty(eta.shape)
+    for i, value in enumerate(eta.flat):
+        out.flat[i] = 0.5 * math.erfc(-value / math.sqrt(2.0))
+    return out
+
+
+PROBIT = Family(
+    "probit",
+    fit,
+    log_density,
+    outcome=(Kind.BINARY,),
+    scores=scores,
+    takes_offset=True,
+    suits_plain_imputation=True,
+    mean=mean,
+)

@@ -120,7 +120,7 @@ def to_original_units(
     for j in range(len(basis)):
         fill(root[j], 0, k, 0.0)
         estimate[j] = 0.0
-        for t in range(j, len(basis)):
+        for t in range(len(basis)):
             root[j, first + t] = basis[t, j]
             estimate[j] += basis[t, j] * work.theta[first + t]
         variance[j] = solve_lower(work.factor, k, root[j])

@@ -42,6 +42,7 @@ _TAIL = (
 )
 # fmt: on
 
+_STIRLING = (1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360)
 _LOG_2 = math.log(2)
 _LOG_2_HEAD = round(_LOG_2 * 2**32) / 2**32  # short, so that its integer multiples are exact
 _LOG_2_REST = -4.2009150726810846e-11
@@ -80,6 +81,11 @@ def expit(x: Lanes) -> tuple[Lanes, Lanes]:
 
 
 @inlined
+def log_expit(x: Lanes) -> Lanes:
+    return minimum(0.0, x) - log(1.0 + exp(-abs(x)))
+
+
+@inlined
 def _scaled_tail(x: Lanes) -> Lanes:
     """Phi(-|x|) exp(x^2 / 2)."""
     shrink = 1.0 / (abs(x) + 5.0)
@@ -103,3 +109,14 @@ def log_normal_cdf(x: Lanes) -> tuple[Lanes, Lanes]:
     upper = x > 0.0
     cdf = where(upper, 1.0 - tail * bell, tail)
     return log(cdf) + where(upper, 0.0, exponent), where(upper, bell, 1.0) * INVERSE_SQRT_2PI / cdf
+
+
+@inlined
+def log_factorial(y: Lanes) -> Lanes:
+    """log Gamma(y + 1) for y >= 0, to about 1e-13: Stirling's series at y + 9, stepped back."""
+    z, product = y + 9.0, y + 1.0
+    for step in range(2, 9):
+        product *= y + step
+    inverse = 1.0 / z
+    series = inverse * polynomial(inverse * inverse, _STIRLING)
+    return (z - 0.5) * log(z) - z - math.log(INVERSE_SQRT_2PI) + series - log(product)

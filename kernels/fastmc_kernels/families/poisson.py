@@ -1,0 +1,80 @@
+"""Poisson regression: log E(y) = x'b + offset."""
+
+import math
+
+import numpy as np
+
+from fastmc_kernels.compiler.jit import Floats, routine
+from fastmc_kernels.compiler.lanes import WIDTH, count, first_of, load, splat, store, total, where
+from fastmc_kernels.families.family import Family, Sample
+from fastmc_kernels.families.single_index import index_search, judge_concave
+from fastmc_kernels.kinds import Kind
+from fastmc_kernels.numerics.linalg import dot
+from fastmc_kernels.numerics.newton import Search, Workspace
+from fastmc_kernels.numerics.special import exp, log, log_factorial
+from fastmc_kernels.status import SINGULAR
+
+
+@routine
+def poisson_terms(y: Floats, weight: Floats, n: int, rows: Floats) -> float:
+    """From the linear predictor in row 0 to the residual and the curvature. The value lacks -log(y!)."""
+    value = splat(0.0)
+    for i in range(0, n, WIDTH):
+        eta, counts, w = load(rows, 0, i), load(y, 0, i), load(weight, i)
+        expected = where(w > 0.0, exp(eta), 0.0)
+        value += w * (counts * eta - expected)
+        store(rows, 1, i, w * (counts - expected))
+        store(rows, 2, i, w * expected)
+    return total(value)
+
+
+_search, scores = index_search(poisson_terms)
+
+
+@routine
+def _start(sample: Sample, work: Workspace) -> None:
+    """Least squares of log(y + 1/2). From zero, Newton's steps would each close a large gap by only 1."""
+    target, n = work.rows[0], sample.n
+    for i in range(0, n, WIDTH):
+        offset = load(sample.offset, i) if len(sample.offset) else splat(0.0)
+        store(target, i, first_of(log(load(sample.y, 0, i) + 0.5) - offset, n - i))
+    for j in range(len(sample.x)):
+        work.theta[j] = dot(sample.x[j], target, n) / n
+
+
+@routine
+def fit(sample: Sample, work: Workspace) -> Search:
+    factorials, negative = splat(0.0), 0
+    for i in range(0, sample.n, WIDTH):
+        negative += count(load(sample.y, 0, i) < 0.0)
+        factorials += load(sample.weight, i) * log_factorial(load(sample.y, 0, i))
+    if negative:
+        return Search(SINGULAR, math.nan, 0)
+    if work.theta[0] == 0.0:
+        _start(sample, work)
+    search = judge_concave(_search(sample, work))
+    return Search(search.status, search.value - total(factorials), search.evaluations)
+
+
+@routine
+def log_density(y: Floats, eta: Floats, further: Floats, n: int, out: Floats) -> None:
+    for i in range(0, n, WIDTH):
+        index, counts = load(eta, i), load(y, 0, i)
+        store(out, i, load(out, i) + counts * index - exp(index) - log_factorial(counts))
+
+
+def mean(eta: Floats) -> tuple[Floats, Floats]:
+    return np.exp(eta), np.exp(eta)
+
+
+POISSON = Family(
+    "poisson",
+    fit,
+    log_density,
+    outcome=(Kind.COUNT | Kind.BINARY,),
+    scores=scores,
+    not_negative=True,
+    takes_offset=True,
+    mean=mean,
+    ratio="rate",
+)
