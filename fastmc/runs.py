@@ -75,6 +75,8 @@ def run(
         raise InputError(f"the target Monte Carlo SE must be a positive number, not {target_mcse!r}")
     workers = worker_count(workers)
     study = load_study(study).with_run_options(replications, seed)
+    if target_mcse is not None and not study.analysis:
+        raise InputError("the target Monte Carlo SE is that of bias, so it needs an analysis")
     request = Request(study, study.factors.cells(where), study.select_methods(methods), target_mcse)
     for cell in request.cells:  # every mistake shows before anything is written
         study.scenario(cell)

@@ -1,6 +1,6 @@
 """The columns of a summary, and what they are called in tables and plots."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from fastmc.errors import unknown
@@ -31,6 +31,15 @@ MEASURES = {
 # Not a column: it is derived from `bias` where cells are averaged, so that opposite signs do not cancel.
 ABSOLUTE_BIAS = "abs_bias"
 SIGNED = ("bias", "median_bias", "rel_bias", "rel_error", "rel_precision")
+# Columns of the rows, whose means a summary holds as it does those of a user's measures.
+FMI = "fmi"
+IMPUTED_RMSE, MISCLASSIFIED, DISTANCE = "imputed_rmse", "imputed_misclassified", "imputed_distance"
+SCORES = {
+    IMPUTED_RMSE: Measure("RMSE of imputed values"),
+    MISCLASSIFIED: Measure("Share misclassified"),
+    DISTANCE: Measure("Distance in distribution"),
+}
+_AVERAGED = SCORES | {FMI: Measure("Missing information")}
 Z_95 = 1.959963984540054
 
 USABLE_STATUSES = ("ok", "boundary")
@@ -50,14 +59,30 @@ SUMMARY_COLUMNS = (
 BENCHMARK = "full"
 
 
+def imputed_term(column: str) -> str:
+    """The term whose rows hold the scores of a column's imputed values."""
+    return f"imputed({column})"
+
+
+def is_imputed_term(term: object) -> bool:
+    return isinstance(term, str) and term.startswith("imputed(") and term.endswith(")")
+
+
+def row_measures(factors: Collection[str], measures: Collection[str]) -> list[str]:
+    """The columns that a run's rows have beyond the fixed ones. A study may have its own use for `fmi`."""
+    taken = {FMI, f"{FMI}_mcse", f"n_{FMI}"} & {*factors, *measures}
+    return [*measures] if taken else [FMI, *measures]
+
+
 def own_measures(columns: Iterable[str]) -> list[str]:
-    """The user's own measures among a summary's columns."""
+    """Those among a summary's measures that are means of a column of the rows, such as the user's own."""
     names = [str(name) for name in columns]
     return [name for name in names if name not in MEASURES and {f"{name}_mcse", f"n_{name}"} <= set(names)]
 
 
 def describe(measure: str, own: Iterable[str] = ()) -> Measure:
-    known = MEASURES | {ABSOLUTE_BIAS: Measure("Absolute bias", 0)} | {name: Measure(name) for name in own}
+    known = MEASURES | {ABSOLUTE_BIAS: Measure("Absolute bias", 0)}
+    known |= {name: _AVERAGED.get(name, Measure(name)) for name in own}
     if measure not in known:
         raise unknown("measure", measure, known)
     return known[measure]

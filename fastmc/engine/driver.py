@@ -72,6 +72,8 @@ class Driver:
         for label, handler in handlers.items():
             for note in handler.notes:
                 self._progress.say(f"Note on {label}: {note}.")
+        for note in () if scenario.population.sources else scenario.population.notes:
+            self._progress.say(f"Note: {note}.")
         own_code = frozenset(filter(scenario.runs_user_code, handlers))
         grains = {label: scenario.block if handler.in_blocks else 1 for label, handler in handlers.items()}
         return Job(

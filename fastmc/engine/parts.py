@@ -17,6 +17,7 @@ import pyarrow.parquet as pq
 
 from fastmc.analysis.fits import confidence_limits
 from fastmc.core.functions import Failure
+from fastmc.core.measure_names import FMI, row_measures
 from fastmc.engine.clock import CLOCKS
 from fastmc.engine.replications import run_replications
 from fastmc.engine.tasks import Rows, Task
@@ -28,7 +29,7 @@ from fastmc_kernels import STATUS_NAMES
 _FOOTER_KEY, _NOTES_KEY = b"fastmc", b"fastmc notes"
 _STUDY_KEY, _LEVELS_KEY, _CHECKSUM_KEY = b"fastmc study", b"fastmc levels", b"fastmc checksum"
 TEXT_COLUMNS, _WHOLE_COLUMNS = ("method", "term", "status", "message"), ("replication", "n_used")
-_MEASURED = ("estimate", "se", "lower", "upper")
+_MEASURED = ("estimate", "se", "lower", "upper", FMI)
 _LONGEST_MESSAGE = 500
 
 
@@ -98,7 +99,8 @@ def _table(rows: Rows) -> pa.Table:
         "missing_rate": rows.missing_rate.ravel(),
         "message": _labels(message, list(messages) or [""], absent=message.ravel() < 0),
     }
-    columns |= {name: values.ravel() for name, values in rows.measures.items()}
+    measures = {FMI: rows.fmi} | rows.measures
+    columns |= {name: measures[name].ravel() for name in row_measures(task.cell, rows.measures)}
     return pa.table({factor: pa.repeat(level, size) for factor, level in task.cell.items()} | columns)
 
 
@@ -174,7 +176,13 @@ def read_part(source: Path | bytes, task: Task, measures: list[str], labels: lis
     try:
         with pq.ParquetFile(readable, read_dictionary=labels, page_checksum_verification=True) as parquet:
             table = parquet.read(use_threads=False).replace_schema_metadata()
-            if len(table) == parquet.metadata.num_rows and _is_whole(table, task, measures):
+            names = row_measures(task.cell, measures)
+            if names != measures and table.num_columns == len(task.cell) + len(ROW_COLUMNS) + len(measures):
+                # Written before rows had it.
+                table = table.add_column(
+                    table.num_columns - len(measures), FMI, pa.repeat(np.nan, len(table))
+                )
+            if len(table) == parquet.metadata.num_rows and _is_whole(table, task, names):
                 return table
         problem = "its footer is damaged"
     except (pa.ArrowException, OSError, KeyError, ValueError) as error:

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from fastmc.core.measure_names import is_imputed_term
 from fastmc.engine.parts import Entry
 from fastmc.engine.tasks import Task
 from fastmc.study.grid import Cell, Level
@@ -128,7 +129,9 @@ def replications_for(pilot: pd.DataFrame, target_mcse: float) -> float:
     The pilot's variance is raised by two of its own standard errors, so that the target is usually met.
     """
     needed = 0.0
-    for _, rows in pilot.groupby(["method", "term"], observed=True):
+    for (_, term), rows in pilot.groupby(["method", "term"], observed=True):
+        if is_imputed_term(term):
+            continue
         errors = (rows["estimate"] - rows["truth"]).dropna().to_numpy()
         if len(errors) < 2:
             return math.inf

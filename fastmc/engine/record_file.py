@@ -24,7 +24,7 @@ _FORM = {
         "missing": list,
         "analysis": [dict | str],
         "methods": {str: dict | str},
-        "measures?": {str: dict},
+        "measures?": {str: dict | str},
     },
     "target_mcse": int | float | None,
     "data": {str: str},

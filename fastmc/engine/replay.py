@@ -40,7 +40,8 @@ def _stored_study(record: Record, cell: Cell, labels: list[str]) -> Study:
         raise InputError("these data came from Python functions; call fastmc.replay(..., study=your_study)")
     methods = {label: substitute(fields["methods"][label], values, used) for label in labels}
     methods = {label: options for label, options in methods.items() if not has_code(options)}
-    return Study(**parts, methods=methods, seed=fields["seed"], folder=record["folder"])
+    measures = [name for name, entry in fields.get("measures", {}).items() if not has_code(entry)]
+    return Study(**parts, methods=methods, measures=measures, seed=fields["seed"], folder=record["folder"])
 
 
 def _only_cell(directory: RunDirectory, where: Mapping[str, Any] | None) -> Cell:

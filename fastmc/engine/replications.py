@@ -9,17 +9,21 @@ from contextlib import nullcontext
 import numpy as np
 
 from fastmc.analysis.fits import Fits
+from fastmc.analysis.imputations import Imputations
 from fastmc.core.batch import Batch
 from fastmc.core.frames import to_frame
 from fastmc.core.functions import Failure
+from fastmc.core.measure_names import IMPUTED_RMSE, MISCLASSIFIED
 from fastmc.core.workers import single_threaded
 from fastmc.engine.clock import CLOCKS
+from fastmc.engine.scores import as_imputations, score
 from fastmc.engine.streams import Streams
 from fastmc.engine.tasks import Rows, Task
 from fastmc.errors import InputError
 from fastmc.methods.execution import Execution
 from fastmc.methods.method import Handler
 from fastmc.study.scenario import Scenario
+from fastmc_kernels.status import NOT_ESTIMATED, OK
 
 _MOST_IMPUTED = 2**24  # values held at once, unless one replication needs more
 
@@ -68,6 +72,43 @@ def _measure(scenario: Scenario, first: int, method: int, batch: Batch, fits: Fi
                 rows.failures.append((here, method, slice(None), Failure.of(error, f"the measure {name}")))
 
 
+def _put_scores(
+    scenario: Scenario, first: int, method: int, batch: Batch, imputations: Imputations, rows: Rows
+) -> None:
+    """The estimate of an imputed column's row is its error, and `n_used` its number of holes."""
+    here, wanted = rows.span(first, len(batch))
+    terms = slice(-len(scenario.scored), None)
+    place = here, method, terms
+    scored, measures = score(batch, imputations, scenario.scored)
+    error = np.fmax(measures[IMPUTED_RMSE], measures[MISCLASSIFIED])  # a column has one of them
+    status = np.where(
+        scored | (imputations.status != OK)[:, None], imputations.status[:, None], NOT_ESTIMATED
+    )
+    rows.estimate[place], rows.status[place] = error[wanted], status[wanted]
+    rows.n_used[place] = ((~batch.observed).sum(axis=2)[:, scenario.scored] * scored)[wanted]
+    for name in scenario.scores:
+        rows.measures[name][place] = measures[name][wanted]
+    for r, failure in imputations.failures.items():
+        if r >= wanted.start:
+            rows.fail(first + r, method, terms, failure)
+
+
+def _score(scenario: Scenario, first: int, method: int, batch: Batch, fits: Fits, rows: Rows) -> None:
+    if fits.imputations is not None:
+        _put_scores(scenario, first, method, batch, fits.imputations, rows)
+    elif fits.completed is not None:
+        for r in range(len(batch))[rows.span(first, len(batch))[1]]:
+            try:
+                frames = fits.completed(r)
+                imputations = as_imputations(frames, batch[r : r + 1]) if frames else None
+            except InputError as error:
+                failure = Failure.of(error, f"scoring {rows.task.methods[method]}")
+                rows.fail(first + r, method, slice(-len(scenario.scored), None), failure)
+                continue
+            if imputations is not None:
+                _put_scores(scenario, first + r, method, batch[r : r + 1], imputations, rows)
+
+
 def _pieces(handler: Handler, batch: Batch, skipped: int) -> Iterator[slice]:
     """The replications that a method takes at a time. Those of one stream must all be computed."""
     if not handler.in_blocks:
@@ -102,6 +143,8 @@ def _run_method(
         results = _handle(scenario, handler, execution, batch[piece])
         rows.put(first + piece.start, method, results)
         rows.seconds[method] += (clock() - began) * wanted_share
+        if scenario.scored:
+            _score(scenario, first + piece.start, method, batch[piece], results[0], rows)
         if scenario.measures:
             _measure(scenario, first + piece.start, method, batch[piece], results[0], rows)
 
@@ -109,7 +152,8 @@ def _run_method(
 def _run_block(scenario: Scenario, streams: Streams, first: int, batch: Batch, rows: Rows) -> None:
     here, wanted = rows.span(first, len(batch))
     if rows.has_truth:
-        rows.truth[here] = np.concatenate(list(_truths(scenario, batch)), axis=1)[wanted, None]
+        truths = np.concatenate(list(_truths(scenario, batch)), axis=1)
+        rows.truth[here, :, : truths.shape[1]] = truths[wanted, None]
     missing_rate = (~batch.complete_rows(scenario.setting.incomplete)).mean(axis=1)
     rows.missing_rate[here] = missing_rate[wanted, None, None]
     for method in range(len(rows.task.methods)):
@@ -143,7 +187,9 @@ def _fill(scenario: Scenario, streams: Streams, rows: Rows) -> None:
 
 def run_replications(scenario: Scenario, seed: int, task: Task, with_truth: bool = True) -> Rows:
     """A task's rows. True values can take long, so a trial leaves them out."""
-    rows = Rows(task, scenario.terms, scenario.measures, with_truth)
+    rows = Rows(task, scenario.terms, [*scenario.scores, *scenario.measures], with_truth)
+    for notes in rows.notes:
+        notes.update(dict.fromkeys(scenario.population.notes, task.replications))
     with single_threaded() if has_own_code(scenario, task.methods) else nullcontext():
         _fill(scenario, Streams(seed, task.cell), rows)
     return rows

@@ -1,5 +1,6 @@
 """A population: described entry by entry, or a user's function."""
 
+import functools
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
@@ -28,6 +29,11 @@ MOST_VALUES = 200_000_000  # rows times columns
 _VAST = 1e150  # its square is still finite
 _CALIBRATION_ROWS = 2**19  # a share is then right to about 0.0005
 _CALIBRATION_N = 32  # few, so that a rare invalid value spoils little
+_SEEDING = {"default_rng", "RandomState", "Generator", "Random", "random_state"}
+_FIXED_TABLE = (
+    "the population function returns the same table every time, so estimates vary only by the holes and the "
+    "method, and coverage is not that of repeated sampling"
+)
 
 DISTRIBUTIONS: dict[str, type[Distribution]] = {
     "normal": Normal,
@@ -168,6 +174,15 @@ class DescribedPopulation(Population):
         return batch
 
 
+def _names_in_code(function: Callable[..., Any]) -> set[object]:
+    """The globals, attributes and keywords that a function's own body mentions."""
+    while isinstance(function, functools.partial):
+        function = function.func
+    code = getattr(function, "__code__", None)
+    keywords = (names for names in code.co_consts if isinstance(names, tuple)) if code else ()
+    return set(code.co_names if code else ()).union(*keywords)
+
+
 class FunctionPopulation(Population):
     """`function(rng, **factors)` returns a DataFrame. Trial calls show its columns and their levels."""
 
@@ -192,6 +207,22 @@ class FunctionPopulation(Population):
         self.generated, self.shown = self.columns, tuple(range(len(self.columns)))
         self.sources, self.notes = (), ()
         self.n = len(trials[0])
+        if self._repeats(trials[0], rng):
+            if _names_in_code(function) & _SEEDING:
+                raise InputError(
+                    "population: the function has a seed of its own, so every replication would get the same "
+                    "data. Draw from rng; or, to keep one table on purpose, make it outside the function"
+                )
+            self.notes = (_FIXED_TABLE,)
+
+    def _repeats(self, first: pd.DataFrame, used: Generator) -> bool:
+        """Whether the trials drew nothing from `used`, and another generator gives the same data."""
+        if used.bit_generator.state != np.random.default_rng(0).bit_generator.state:
+            return False
+        try:
+            return first.equals(self._frame(np.random.default_rng(1)))
+        except Exception:
+            return False
 
     def _frame(self, rng: Generator) -> pd.DataFrame:
         data = self._call(rng)

@@ -14,8 +14,8 @@ from fastmc.study.study import Study
 
 MOST_BYTES = 5_000_000
 MOST_DOTS = 500_000
-_REQUIRED = ("population", "analysis", "methods")
-_KEYS = ("name", "description", "seed", "replications", "grid", "missing", *_REQUIRED)
+_REQUIRED = ("population", "methods")
+_KEYS = ("name", "description", "seed", "replications", "grid", "missing", "analysis", "measures", *_REQUIRED)
 # Closing quotes are optional, so that no text is scanned twice.
 _KEY_PART = r"""(?>[\w-]+|"(?:[^"\\\n]|\\.)*+"?|'[^'\n]*+'?)"""
 _COMMENT_OR_LONG_TEXT = r'''#.*|"""(?:[^"\\]|\\[\s\S]|"(?!""))*+"{0,5}|''' + r"'''(?:[^']|'(?!''))*+'{0,5}"

@@ -39,12 +39,20 @@ class _Model:
             meaning = _substituted(source.definition, self._meanings) if source.definition else variable(j)
             self._meanings.append(meaning if len(meaning.steps) <= _MOST_STEPS else variable(j))
         shown = [self._meanings[j] for j in population.shown]
-        offset = getattr(analysis, "offset", None)
-        self.terms = [_substituted(term, shown) for term in analysis.x.expressions]
-        self.outcome = [_substituted(part, shown) for part in analysis.y.expressions]
-        self.offsets = [] if offset is None else [_substituted(offset, shown)]
-        # What it conditions on, and all that is behind that. A third part of an outcome is a stratum.
-        self.causes = ancestors(population, _inputs([*self.terms, *self.offsets, *self.outcome[2:]]))
+
+        def read(*expressions: Expression | None) -> list[Expression]:
+            return [_substituted(expression, shown) for expression in expressions if expression is not None]
+
+        self.terms, self.outcome = read(*analysis.x.expressions), read(*analysis.outcome.expressions)
+        if self.family.has_levels and analysis.outcome_column is not None:  # whatever computes its rank
+            self.outcome = [shown[analysis.outcome_column]]
+        self.offsets, self.weights = read(analysis.offset), read(analysis.weights)
+        stratum = analysis.predictors.stratum
+        self.strata = [shown[j] for j in stratum.inputs] if stratum else []
+        # What it conditions on, and all that is behind that.
+        self.causes = ancestors(
+            population, _inputs([*self.terms, *self.offsets, *self.weights, *self.strata])
+        )
 
     def is_of(self, family: str | None) -> bool:
         return family is not None and FAMILIES.named.get(family) == self.family
@@ -73,7 +81,7 @@ def _linear_mean(model: _Model, j: int) -> Coefficients | None:
 
 def _log_hazard_ratios(model: _Model, j: int) -> Coefficients | None:
     """Those of the causes that count as the event, if they share them. A stratum absorbs its own."""
-    source, (_, event, *strata) = model.population.sources[j], model.outcome
+    source, event, strata = model.population.sources[j], model.outcome[1], model.strata
     if not source.hazards or model.population.generated[j] != source.columns[0] or event.inputs != {j + 1}:
         return None
     values = np.zeros((1, j + 2, len(source.hazards) + 1))
@@ -114,7 +122,7 @@ def _generating_coefficients(model: _Model) -> Floats | None:
 
 def _projection(model: _Model) -> Floats | None:
     """The least-squares coefficients, where the variables' means and covariances are known."""
-    if not model.family.least_squares or model.offsets:
+    if not model.family.least_squares or model.offsets or model.weights:
         return None
     expressions = [*model.terms, *model.outcome]
     try:

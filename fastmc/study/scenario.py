@@ -11,6 +11,7 @@ from fastmc.analysis.analysis import Analysis
 from fastmc.analysis.fits import Fits
 from fastmc.core.batch import Batch
 from fastmc.core.functions import Factors
+from fastmc.core.measure_names import imputed_term
 from fastmc.core.options import at, read_kind
 from fastmc.errors import InputError
 from fastmc.files.file_table import FileTable
@@ -22,6 +23,7 @@ from fastmc.missingness.mechanisms import MECHANISMS, Layout, Remover
 from fastmc.populations.population import DescribedPopulation, FunctionPopulation, Population
 from fastmc.study.analyses import Truth, read_analysis
 from fastmc.study.grid import substitute
+from fastmc.study.imputation_only import ImputationOnly
 from fastmc_kernels.compiler.jit import Floats
 
 # Replications that share a stream, by the largest data set (rows times columns) that gets so many.
@@ -35,7 +37,8 @@ class Scenario:
     setting: Setting
     truths: tuple[Truth, ...]  # one for each analysis
     handlers: Mapping[str, Handler]
-    measures: Mapping[str, Callable[..., Any]]
+    measures: Mapping[str, Callable[..., Any]]  # the user's own
+    scores: tuple[str, ...]  # the built-in measures of imputed values
     factors_used: frozenset[str]
 
     @property
@@ -59,8 +62,14 @@ class Scenario:
         )
 
     @property
+    def scored(self) -> list[int]:
+        """The columns whose imputed values are scored. Each has a term, after those of the analyses."""
+        return sorted(self.setting.incomplete) if self.scores else []
+
+    @property
     def terms(self) -> list[str]:
-        return [term for analysis in self.setting.analyses for term in analysis.terms]
+        estimated = [term for analysis in self.setting.analyses for term in analysis.terms]
+        return estimated + [imputed_term(self.setting.columns[j].name) for j in self.scored]
 
     @property
     def sample_truth(self) -> list[str]:
@@ -143,14 +152,29 @@ def resolve_cell(
             truths.append(truth)
     targets = {j for remover in removers for j in remover.targets}
     incomplete = frozenset(j for j, place in enumerate(population.shown) if place in targets)
+    scores = tuple(name for name, function in parts["measures"].items() if not callable(function))
+    if not analyses:
+        if not incomplete:
+            raise InputError(
+                "a study needs an analysis, or else missing values whose imputations it can score"
+            )
+        analyses, truths = [ImputationOnly(len(population.columns))], [None]
     holes_known = all(remover.compiled for remover in removers)
     setting = Setting(population.columns, incomplete, tuple(analyses), population.n, holes_known, factors)
     for label, template in parts["methods"].items():
         with _as_analyst(f"methods.{label}", population):
             handlers[label] = _handler(label, filled_in(template), setting)
     for name, function in parts["measures"].items():
-        with at(f"measures.{name}"):
-            measures[name] = factors.fill(function, ["complete", "incomplete", "imputed"])
+        if callable(function):
+            with at(f"measures.{name}"):
+                measures[name] = factors.fill(function, ["complete", "incomplete", "imputed"])
     return Scenario(
-        population, tuple(removers), setting, tuple(truths), handlers, measures, frozenset(factors.used)
+        population,
+        tuple(removers),
+        setting,
+        tuple(truths),
+        handlers,
+        measures,
+        scores,
+        frozenset(factors.used),
     )

@@ -10,7 +10,7 @@ from typing import Any
 
 from fastmc.core.columns import kind_name
 from fastmc.core.fingerprints import describe_function, fingerprint
-from fastmc.core.measure_names import ABSOLUTE_BIAS, SUMMARY_COLUMNS, factor_column
+from fastmc.core.measure_names import ABSOLUTE_BIAS, SCORES, SUMMARY_COLUMNS, factor_column
 from fastmc.core.options import Options
 from fastmc.errors import MOST_SEED, InputError, unknown, whole_number
 from fastmc.files.file_table import FileTable
@@ -23,7 +23,7 @@ MOST_REPLICATIONS = 10_000_000
 MOST_ROWS_OF_A_CELL = 20_000_000  # a cell is summarised whole, in about 165 bytes a row
 _CACHED_SCENARIOS = 4096
 _PARTS = ("population", "missing", "analysis", "methods", "measures")
-_FIELD_TYPES = {"grid": Mapping, "methods": Mapping, "measures": Mapping, "name": str, "description": str}
+_FIELD_TYPES = {"grid": Mapping, "methods": Mapping, "name": str, "description": str}
 
 Part = Mapping[str, Any] | Callable[..., Any] | str
 
@@ -33,16 +33,17 @@ class Study:
     """A checked, frozen study. The fields are those of a study file.
 
     In Python the population, an entry of `missing`, an analysis, a method and an imputer may be functions.
-    `measures` names functions of a replication's complete, incomplete and imputed data.
+    `measures` lists built-in ones, or names functions of a replication's complete, incomplete and imputed
+    data. A study without an analysis gets all the built-in ones, unless it chooses some.
     `folder` is where data files are looked for; by default the working directory.
     """
 
     population: Part
-    analysis: Sequence[Part] | Part
+    analysis: Sequence[Part] | Part = ()
     methods: Mapping[str, Part]
     missing: Sequence[Part] | Part = ()
     grid: Mapping[str, Any] = field(default_factory=dict)
-    measures: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+    measures: Mapping[str, Callable[..., Any] | str] | Sequence[str] = field(default_factory=dict)
     seed: int = 1
     replications: int = 1000
     name: str = "study"
@@ -72,13 +73,12 @@ class Study:
         for name in ("missing", "analysis"):
             if not isinstance(values[name], tuple):
                 values[name] = (values[name],)
-        if not values["analysis"]:
-            raise InputError("analysis: at least one is required")
         if values["methods"].get("full", {}) != {}:
             raise InputError("methods.full: this name is taken by the analysis of the complete data")
         values["methods"] = freeze({"full": {}, **values["methods"]})
-        for name, function in values["measures"].items():
-            _check_measure(name, function, values["grid"])
+        values["measures"] = freeze(_read_measures(values["measures"], bool(values["analysis"])))
+        for name in values["measures"]:
+            _check_measure_name(name, values["grid"])
         values["folder"] = values["folder"] and str(Path(values["folder"]).resolve())
         return values
 
@@ -167,9 +167,27 @@ class Study:
         return {file: fingerprint(table.frame) for file, table in self.tables.items()}
 
 
-def _check_measure(name: str, function: Any, factors: Collection[str]) -> None:
-    if not callable(function):
-        raise InputError(f"measures.{name}: must be a function, not {function!r}")
+def _read_measures(given: Any, has_analysis: bool) -> dict[str, Any]:
+    """Each name with its function. A built-in measure has its own name in the function's place."""
+    if isinstance(given, tuple):
+        for name in given:
+            if not isinstance(name, str) or name not in SCORES:
+                raise unknown("built-in measure", name, SCORES)
+        given = {name: name for name in given}
+    if not isinstance(given, Mapping):
+        raise InputError(f"measures: must be a list of built-in ones or a table of functions, not {given!r}")
+    for name, function in given.items():
+        if not (callable(function) or (name in SCORES and function == name)):
+            raise InputError(
+                f"measures.{name}: must be a function, not {function!r}; "
+                f"built-in ones are asked for as in measures = {list(SCORES)}"
+            )
+    if has_analysis or not all(map(callable, given.values())):
+        return dict(given)
+    return {name: name for name in SCORES} | dict(given)
+
+
+def _check_measure_name(name: str, factors: Collection[str]) -> None:
     own = {name, f"{name}_mcse", f"n_{name}"}
     taken = {*ROW_COLUMNS, *SUMMARY_COLUMNS, ABSOLUTE_BIAS, *factors, *map(factor_column, factors)}
     if not name.isidentifier() or own & taken or name.endswith("_mcse") or name.startswith("n_"):

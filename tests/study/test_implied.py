@@ -8,7 +8,7 @@ from tests.studies import one_cell
 NORMAL = {"dist": "normal"}
 CAUSES = [
     {"dist": "weibull", "rate": 0.2, "shape": 0.6, "coef": {"x": 1, "b": -0.5}},
-    {"dist": "gompertz", "rate": 0.2, "shape": 0.3, "coef": {"u": 0.5}},
+    {"dist": "gompertz", "rate": 0.2, "shape": 0.3, "coef": {"v": 0.25}},
 ]
 HUMPS = [
     NORMAL | {"intercept": -1, "coef": {"x": 1}},
@@ -18,6 +18,7 @@ POPULATION = {
     "n": 20_000,
     "u": NORMAL | {"hidden": True},
     "x": NORMAL | {"coef": {"u": 0.5}},
+    "v": NORMAL | {"coef": {"u": 1}},
     "b": {"dist": "bernoulli", "p": 0.4},
     "e": {"dist": "uniform", "low": 1, "high": 5},
     "x2": {"expression": "x^2"},
@@ -31,6 +32,7 @@ POPULATION = {
     "grade": {"dist": "ordinal", "cuts": [-1, 0, 2], "coef": {"x": 0.7}},
     "time": {"dist": "competing-risks", "causes": CAUSES, "censoring": {"rate": 0.1}},
     "t": {"dist": "exponential", "coef": {"b": 1}, "status": "d", "censoring": {"time": 1}},
+    "passed": {"dist": "ordinal", "cuts": [0.5], "coef": {"x": 1}, "levels": [9, 1]},
     "cauchy": {"dist": "t", "df": 1, "coef": {"x": 1}},
 }
 FOLLOW = [
@@ -47,6 +49,9 @@ FOLLOW = [
     ("ordinal", "grade ~ b + x", [0, 0.7, -1, 0, 2]),
     ("cox", "Surv(time, status == 1) ~ x + b + e", [1, -0.5, 0]),
     ("cox", "Surv(t, d) ~ x + b", [0, 1]),
+    ("cox", "Surv(time, status == 2) ~ b + v", [0, 0.25]),
+    ("cox", "Surv(time, status == 1) ~ x + strata(b)", [1]),
+    ("ordinal", "passed ~ x", [1, 0.5]),
 ]
 DO_NOT_FOLLOW = [
     ("gaussian", "y ~ x"),
@@ -63,6 +68,7 @@ DO_NOT_FOLLOW = [
     ("cox", "Surv(time, d) ~ x + b"),
     ("cox", "Surv(t, d == 0) ~ b"),
     ("cox", "Surv(e, d) ~ b"),
+    ("cox", "Surv(t, d) ~ b + strata(d)"),
 ]
 
 
@@ -81,3 +87,11 @@ def test_the_truth_is_what_a_large_fit_finds(family, formula, truth):
 def test_no_truth_is_guessed(family, formula):
     with pytest.raises(fastmc.InputError, match="do not follow"):
         study_of(family, formula)
+
+
+def test_weights_leave_the_truth_only_if_the_outcome_does_not_cause_them():
+    study = one_cell(POPULATION, analysis={"formula": "y ~ x + x2", "weights": "exp(x)"})
+    assert study.scenario({}).truths[0]().tolist() == [0, 1, 0.5]
+    for formula, weights in (("y ~ x + x2", "exp(y)"), ("w ~ x", "exp(v)")):
+        with pytest.raises(fastmc.InputError, match="do not follow"):
+            one_cell(POPULATION, analysis={"formula": formula, "weights": weights})

@@ -50,7 +50,8 @@ def test_censoring_by_a_rate_and_a_time():
         t={"dist": "exponential", "rate": 0.3, "status": "d", "censoring": {"rate": 0.1, "time": 4}}
     )
     assert (data.t == 4).mean() == pytest.approx(np.exp(-1.6), abs=SHARE_ERROR)
-    assert data.t.max() == 4 and not data.d[data.t == 4].any()
+    assert data.t.max() == 4
+    assert not data.d[data.t == 4].any()
     assert data.d.mean() == pytest.approx(0.75 * (1 - np.exp(-1.6)), abs=SHARE_ERROR)
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from fastmc.core.measure_names import FAILURE_COUNTS
-from fastmc.results.measures.slicing import cell_numbers, factors_of
+from fastmc.core.measure_names import FAILURE_COUNTS, SCORES, factor_column
+from fastmc.results.measures.slicing import cell_numbers, factors_of, group_numbers
 
 MARKS = {"†": "no more than an unbiased method shows by chance", "*": "leaves out cells without a value"}
 
@@ -62,6 +62,23 @@ def share_text(part: int, whole: int) -> str:
 def first_terms(terms: Sequence[str], room: int) -> list[str]:
     """As many terms as there is room for; intercepts give way first."""
     return sorted(terms, key=lambda term: term.endswith("Intercept"))[:room]
+
+
+def scores_in(summary: pd.DataFrame) -> list[str]:
+    """The built-in measures of imputed values that have a value."""
+    return [name for name in SCORES if name in summary and summary[name].notna().any()]
+
+
+def mean_times(summary: pd.DataFrame, timings: pd.DataFrame, by: Sequence[str]) -> pd.Series:
+    """The ms per replication for each combination of `by`, in order of appearance, as a mean over cells."""
+    timings = timings.rename(columns={factor: factor_column(factor) for factor in factors_of(timings)})
+    keys = [*factors_of(summary), "method"]
+    spent = timings.set_index(keys)["ms_per_replication"].reindex(summary.set_index(keys).index)
+    return spent.groupby(group_numbers(summary, by).to_numpy()).mean()
+
+
+def time_text(value: float) -> str:
+    return "-" if math.isnan(value) else number(value, 2 if value >= 1 else 3, small=True)
 
 
 def attempts(summary: pd.DataFrame) -> pd.Series:

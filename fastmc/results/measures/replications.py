@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from fastmc.core.measure_names import NOT_ESTIMATED, STATUSES, USABLE_STATUSES
+from fastmc.core.measure_names import NOT_ESTIMATED, STATUSES, USABLE_STATUSES, is_imputed_term
 from fastmc.errors import InputError, unknown
 
 KEYS = ("method", "term", "replication")
 NO_ROW = -1
+UNSCORED = len(STATUSES)  # of an imputed column, in a replication that left it without holes or kept them
 _ROWS_AT_ONCE = 500_000
 _WORDS = (*STATUSES, NOT_ESTIMATED)
 
@@ -26,7 +27,7 @@ class Replications(NamedTuple):
     lower: np.ndarray
     upper: np.ndarray
     truth: np.ndarray
-    own: dict[str, np.ndarray]  # the user's own measures
+    own: dict[str, np.ndarray]  # further columns to average, such as the user's own measures
 
 
 def in_pieces(rows: pd.DataFrame) -> Iterator[pd.DataFrame]:
@@ -61,7 +62,7 @@ def arrange(rows: pd.DataFrame, level: float = 0.95, own_measures: Sequence[str]
     truth[np.isinf(truth)] = np.nan
     finite = np.isfinite(estimate)
     if "status" in rows:
-        status = _without_terms_left_out(spread(_status_codes(rows), NO_ROW))
+        status = _without_terms_left_out(spread(_status_codes(rows), NO_ROW), list(labels[1]))
     else:
         status = spread(np.zeros(len(rows), np.int8), NO_ROW)
         # A lost SE is the only sign of a failed fit here, unless the method never gives one.
@@ -107,12 +108,13 @@ def _status_codes(rows: pd.DataFrame) -> np.ndarray:
     return np.array([_WORDS.index(word) for word in words], np.int8)[codes]
 
 
-def _without_terms_left_out(status: np.ndarray) -> np.ndarray:
+def _without_terms_left_out(status: np.ndarray, terms: list[Any]) -> np.ndarray:
     """A term that a method never estimates gets no summary. One that it skips at times has failed there."""
     is_left_out = status == _WORDS.index(NOT_ESTIMATED)
     is_ever_usable = ((status != NO_ROW) & (status < len(USABLE_STATUSES))).any(-1, keepdims=True)
     never = is_left_out.any(-1, keepdims=True) & ~is_ever_usable
-    return np.where(never, NO_ROW, np.where(is_left_out, STATUSES.index("not-finite"), status))
+    skipped = [[UNSCORED if is_imputed_term(term) else STATUSES.index("not-finite")] for term in terms]
+    return np.where(never, NO_ROW, np.where(is_left_out, np.array(skipped, np.int8), status))
 
 
 def _critical_value(df: np.ndarray, level: float) -> np.ndarray:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from fastmc.core.measure_names import factor_column
+from fastmc.core.measure_names import factor_column, row_measures
 from fastmc.errors import unknown
 from fastmc.results.measures.overview import extent
 from fastmc.results.measures.slicing import Where, resolve
@@ -89,7 +89,7 @@ class MeasuredRun:
                 reference,
                 complete_only,
                 sample_terms,
-                own_measures=list(own),
+                own_measures=row_measures(self.factors, own),
             )
         return self._summaries[reference, complete_only].copy()
 

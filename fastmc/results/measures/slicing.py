@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastmc.core.measure_names import ABSOLUTE_BIAS, describe, factor_column, own_measures
+from fastmc.core.measure_names import ABSOLUTE_BIAS, describe, factor_column, is_imputed_term, own_measures
 from fastmc.errors import InputError, unknown
 
 Where = Mapping[str, Any] | None
@@ -36,6 +36,12 @@ def group_numbers(table: pd.DataFrame, columns: Sequence[str]) -> pd.Series:
 def grouped_by(table: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
     """The rows with equal `columns` brought together, in order of appearance."""
     return table.iloc[group_numbers(table, columns).argsort(kind="stable")]
+
+
+def split_terms(summary: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The rows of estimates, and those of imputed columns."""
+    imputed = summary["term"].isin(list(filter(is_imputed_term, summary["term"].unique())))
+    return summary[~imputed], summary[imputed]
 
 
 def dimension(summary: pd.DataFrame, name: str) -> str:

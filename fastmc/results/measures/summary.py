@@ -7,14 +7,26 @@ import pandas as pd
 
 from fastmc.core.measure_names import (
     FAILURE_COUNTS,
+    MEASURES,
+    SCORES,
     STATUSES,
     SUMMARY_COLUMNS,
     USABLE_STATUSES,
     factor_column,
+    is_imputed_term,
+    row_measures,
 )
 from fastmc.errors import InputError, unknown
 from fastmc.results.measures.performance import moments, performance
-from fastmc.results.measures.replications import KEYS, NO_ROW, Replications, arrange, in_pieces, numbers
+from fastmc.results.measures.replications import (
+    KEYS,
+    NO_ROW,
+    UNSCORED,
+    Replications,
+    arrange,
+    in_pieces,
+    numbers,
+)
 
 REQUIRED = (*KEYS, "estimate", "se", "truth")
 _VALUES_AT_ONCE = 100_000
@@ -50,8 +62,10 @@ def summarize(
     if not 0 < level < 1:
         raise InputError(f"level must lie between 0 and 1, not {level!r}")
     groups = estimates.groupby(factors, sort=False, dropna=False) if factors else [((), estimates)]
+    averaged = row_measures(factors, [name for name in SCORES if name not in factors])
+    present = [name for name in averaged if name in estimates and estimates[name].dtype.kind == "f"]
     return summarize_cells(
-        (rows for _, rows in groups), factors, reference, complete_only, sample_terms, level
+        (rows for _, rows in groups), factors, reference, complete_only, sample_terms, level, present
     )
 
 
@@ -125,6 +139,9 @@ def _summarize_terms(
     if complete_only:
         used = usable & (usable | ~reported[..., None]).all(0)
     columns = _performance(cell, used, reference)
+    if any(imputed := list(map(is_imputed_term, cell.terms))):  # their estimates are errors, of no estimand
+        for name in (*MEASURES, *(f"{measure}_mcse" for measure in MEASURES)):
+            columns[name] = np.where(imputed, np.nan, columns[name])
 
     for name, own in cell.own.items():
         with np.errstate(all="ignore"):
@@ -143,7 +160,7 @@ def _summarize_terms(
     columns |= failures | {
         "n_failed": np.sum(list(failures.values()), axis=0),
         "n_boundary": (used & (cell.status == STATUSES.index("boundary"))).sum(-1),
-        "n_excluded": (usable & ~used).sum(-1),
+        "n_excluded": ((usable & ~used) | (cell.status == UNSCORED)).sum(-1),
     }
     method, term = np.nonzero(reported)
     labels = {"method": np.array(cell.methods, object)[method], "term": np.array(cell.terms, object)[term]}

@@ -14,9 +14,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from fastmc.core.measure_names import describe
+from fastmc.core.measure_names import SCORES, describe
 from fastmc.results.measures.overview import extent, first_terms
-from fastmc.results.measures.slicing import cell_numbers, factors_of, varying
+from fastmc.results.measures.slicing import cell_numbers, factors_of, split_terms, varying
 from fastmc.results.plots.charts import MAX_LOLLIPOP_ROWS
 from fastmc.results.plots.panels import MAX_PANELS, method_styles
 from fastmc.results.plots.run import PlottedRun
@@ -30,7 +30,13 @@ MAX_MESSAGES = 10
 def render_report(results: PlottedRun) -> str:
     summary, study = results.summary(), results.record["study"]
     terms = summary["term"].unique().tolist()
-    plotted = first_terms(terms, min(MAX_PLOTTED_TERMS, MAX_PANELS // len(results.methods)))
+    room, parts = min(MAX_PLOTTED_TERMS, MAX_PANELS // len(results.methods)), split_terms(summary)
+    plotted, plots = [], dict[str, dict[str, str]]()
+    for rows in parts:
+        if own := first_terms(rows["term"].unique().tolist(), room):
+            plotted += own
+            for section, images in _plots(results, rows[rows["term"].isin(own)]).items():
+                plots.setdefault(section, {}).update(images)
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("fastmc.results.report", "."),
         autoescape=True,
@@ -45,11 +51,11 @@ def render_report(results: PlottedRun) -> str:
         study=study,
         finished=extent(summary, study)[1],
         styles=method_styles(results.methods),
-        truths={term: _truth(results, rows) for term, rows in summary.groupby("term", sort=False)},
+        truths={term: _truth(results, rows) for term, rows in parts[0].groupby("term", sort=False)},
         imputers=_imputers(results.record),
         unplotted=[term for term in terms if term not in plotted],
         tables=paper_tables(results) if terms else {},
-        plots=_plots(results, summary[summary["term"].isin(plotted)]) if plotted else {},
+        plots=plots,
         **_notes(results),
         max_rows=MAX_TABLE_ROWS,
         record_json=json.dumps(results.record, indent=2, ensure_ascii=False, default=str),
@@ -115,7 +121,7 @@ def _plots(results: PlottedRun, summary: pd.DataFrame) -> dict[str, dict[str, st
         # The browser draws the text, with fonts of its own.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         for measure in measures:
-            images = sections[describe(measure).label] = {}
+            images = sections[describe(measure, SCORES).label] = {}
             if cell_numbers(summary).nunique() <= MAX_LOLLIPOP_ROWS:
                 images["Each cell"] = _image(results.plot_lollipop(measure, where=where))
             for factor in factors:
@@ -126,8 +132,13 @@ def _plots(results: PlottedRun, summary: pd.DataFrame) -> dict[str, dict[str, st
         if "coverage" in measures:
             title = "Intervals of the cell and term with the lowest mean coverage" if factors else "Intervals"
             sections[describe("coverage").label][title] = _image(results.plot_zipper(_least_covered(summary)))
-        if summary["rmse"].notna().any() and (results.timings()["ms_per_replication"] > 0).any():
-            sections["time"] = {"Accuracy against time": _image(results.plot_time(where=where))}
+        titles = {name: f"{SCORES[name].label} against time" for name in measures if name in SCORES}
+        if summary["rmse"].notna().any():
+            titles["rmse"] = "Accuracy against time"
+        if titles and (results.timings()["ms_per_replication"] > 0).any():
+            sections["time"] = {
+                title: _image(results.plot_time(name, where)) for name, title in titles.items()
+            }
     return sections
 
 

@@ -5,9 +5,19 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from fastmc.core.measure_names import ABSOLUTE_BIAS, FAILURE_COUNTS, describe, own_measures
+from fastmc.core.measure_names import ABSOLUTE_BIAS, FAILURE_COUNTS, SCORES, describe, own_measures
 from fastmc.errors import InputError
-from fastmc.results.measures.overview import as_text, attempts, explain_marks, fits, number, share_text
+from fastmc.results.measures.overview import (
+    as_text,
+    attempts,
+    explain_marks,
+    fits,
+    mean_times,
+    number,
+    scores_in,
+    share_text,
+    time_text,
+)
 from fastmc.results.measures.run import MeasuredRun
 from fastmc.results.measures.slicing import (
     average,
@@ -15,6 +25,7 @@ from fastmc.results.measures.slicing import (
     factors_of,
     grouped_by,
     select,
+    split_terms,
     values_of,
     varying,
 )
@@ -37,23 +48,35 @@ def paper_tables(results: MeasuredRun) -> dict[str, Table]:
     """The keys become file names, so none holds a name from the study."""
     summary = select(results.summary(), None)
     factors = varying(summary, factors_of(summary))
-    tables = {"failures": _failures(summary), "headline": _measures("Performance", summary, [])}
+    (estimated, imputed), timings = split_terms(summary), results.timings()
+    tables = {"failures": _failures(summary)}
+    if len(estimated):
+        tables["headline"] = _measures("Performance", estimated, [])
     if summary["n_failed"].any():
         tables["failures_by_cell"] = _worst_cells(summary)
-        title = "Performance where every method succeeded"
-        tables["headline_complete"] = _measures(title, results.summary(complete_only=True), [])
+    if estimated["n_failed"].any():
+        complete = split_terms(results.summary(complete_only=True))[0]
+        tables["headline_complete"] = _measures("Performance where every method succeeded", complete, [])
+    if len(imputed):
+        tables["imputed"] = _measures("Imputed values", imputed, [], timings)
     if factors:
-        tables["cells"] = _measures("Performance in each cell", summary, factors)
+        if len(estimated):
+            tables["cells"] = _measures("Performance in each cell", estimated, factors)
+        if len(imputed):
+            tables["imputed_cells"] = _measures("Imputed values in each cell", imputed, factors, timings)
         for measure in main_measures(summary):
-            tables[f"by_factor_{measure}"] = _by_factor(summary, measure, factors)
+            rows = imputed if measure in SCORES else estimated
+            tables[f"by_factor_{measure}"] = _by_factor(rows, measure, factors)
             if measure != "bias":
                 tables[f"anova_{measure}"] = _anova(results, measure)
-    return tables | {"timings": _timings(results.timings())}
+    return tables | {"timings": _timings(timings)}
 
 
 def main_measures(summary: pd.DataFrame) -> list[str]:
     size_of_bias = "arb" if summary["arb"].notna().any() else ABSOLUTE_BIAS
-    return _with_values(summary, ["bias", size_of_bias, "emp_se", "coverage"])
+    return _with_values(summary, ["bias", size_of_bias, "emp_se", "coverage"]) + scores_in(
+        split_terms(summary)[1]
+    )
 
 
 def _with_values(summary: pd.DataFrame, measures: Sequence[str]) -> list[str]:
@@ -64,7 +87,9 @@ def _flat(table: pd.DataFrame) -> pd.DataFrame:
     return table.reset_index(allow_duplicates=True)
 
 
-def _measures(title: str, summary: pd.DataFrame, factors: list[str]) -> Table:
+def _measures(
+    title: str, summary: pd.DataFrame, factors: list[str], timings: pd.DataFrame | None = None
+) -> Table:
     by, cells = [*factors, "term", "method"], cell_numbers(summary).nunique()
     summary, pooled = grouped_by(summary, by[:-1]), cells > 1 and not factors
     numbers = summary.groupby(by, sort=False, dropna=False)[["n_ok", "n_failed"]].sum()
@@ -75,6 +100,9 @@ def _measures(title: str, summary: pd.DataFrame, factors: list[str]) -> Table:
         means = average(summary, measure, by)
         numbers[[measure, f"{measure}_mcse"]] = means[["mean_value", "mean_mcse"]].to_numpy()
         text[describe(measure, own).label] = as_text(means).to_numpy()
+    if timings is not None:
+        numbers["ms_per_replication"] = mean_times(summary, timings, by).to_numpy()
+        text["ms per replication"] = numbers["ms_per_replication"].map(time_text).to_numpy()
     note = _reading_note(text)
     if pooled:
         note = (
@@ -104,7 +132,7 @@ def _by_factor(summary: pd.DataFrame, measure: str, factors: list[str]) -> Table
     note = _reading_note(text)
     if len(factors) > 1:
         note = f"Unweighted means over the other factors. {note}"
-    return Table(f"{describe(measure).label} by factor", note, _flat(numbers), _flat(text), 3)
+    return Table(f"{describe(measure, SCORES).label} by factor", note, _flat(numbers), _flat(text), 3)
 
 
 def _failure_table(title: str, note: str, counts: pd.DataFrame) -> Table:
@@ -138,7 +166,7 @@ def _worst_cells(summary: pd.DataFrame) -> Table:
 
 
 def _anova(results: MeasuredRun, measure: str) -> Table:
-    title = f"ANOVA: {describe(measure).label}"
+    title = f"ANOVA: {describe(measure, SCORES).label}"
     try:
         numbers = results.anova(measure)
     except InputError as error:
@@ -166,6 +194,6 @@ def _timings(timings: pd.DataFrame) -> Table:
         fastest_cell_ms=("ms_per_replication", "min"),
         slowest_cell_ms=("ms_per_replication", "max"),
     )
-    text = numbers.map(lambda value: "-" if pd.isna(value) else number(value, 2 if value >= 1 else 3, True))
+    text = numbers.map(time_text)
     text.columns = ["Seconds in all", "ms per replication", "Fastest cell", "Slowest cell"]
     return Table("Time by method", "Time is summed over all workers.", _flat(numbers), _flat(text), 1)

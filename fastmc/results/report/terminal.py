@@ -1,12 +1,15 @@
 """A run's summary on one screen."""
 
+import functools
+from collections.abc import Callable
+
 import pandas as pd
 from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from fastmc.core.measure_names import ABSOLUTE_BIAS
+from fastmc.core.measure_names import ABSOLUTE_BIAS, DISTANCE, IMPUTED_RMSE, MISCLASSIFIED
 from fastmc.core.text import printable
 from fastmc.results.measures.overview import (
     as_text,
@@ -15,7 +18,10 @@ from fastmc.results.measures.overview import (
     failure_totals,
     first_terms,
     fits,
+    mean_times,
+    scores_in,
     share_text,
+    time_text,
 )
 from fastmc.results.measures.run import MeasuredRun
 from fastmc.results.measures.slicing import (
@@ -24,11 +30,15 @@ from fastmc.results.measures.slicing import (
     factors_of,
     group_numbers,
     grouped_by,
+    split_terms,
     varying,
 )
 
 MAX_ROWS = 18
 NARROWEST_LABEL = 10
+_SCORE_HEADINGS = {IMPUTED_RMSE: "RMSE", MISCLASSIFIED: "misclassified", DISTANCE: "distance"}
+
+Measures = Callable[[pd.DataFrame, list[str], bool], pd.DataFrame]
 
 
 def print_summary(results: MeasuredRun, console: Console | None = None, stored: bool = True) -> None:
@@ -41,19 +51,13 @@ def print_summary(results: MeasuredRun, console: Console | None = None, stored: 
     console.print(Text(printable(f"{results.name}: {results.extent}; Monte Carlo SEs in brackets"), "bold"))
     if summary.empty:
         return
-    terms = summary["term"].unique().tolist()
-    room = max(MAX_ROWS // summary["method"].nunique(), 1)
-    shown_terms = first_terms(terms, room)
-    shown = summary[summary["term"].isin(shown_terms)]
-
-    factors, notes = varying(summary, factors_of(summary)), []
-    labels, numbers = _columns(shown, [*factors, "term", "method"], "bias")
-    if factors and (len(shown) > MAX_ROWS or _widths(labels).sum() + _widths(numbers).sum() > console.width):
-        labels, numbers = _columns(shown, ["term", "method"], ABSOLUTE_BIAS)
-        notes.append(f"Means over {cell_numbers(summary).nunique():,} cells.")
-    notes += explain_marks(numbers)
-    if hidden := [str(term) for term in terms if term not in shown_terms]:
-        notes.append(f"Not shown: {', '.join(hidden) if len(hidden) <= 3 else f'{len(hidden)} more terms'}.")
+    notes: list[str] = []
+    estimated, imputed = split_terms(summary)
+    if len(estimated):
+        notes += _print_terms(estimated, _performance, console)
+    if len(imputed):
+        console.print(end="\n" if len(estimated) else "")
+        notes += _print_terms(imputed, functools.partial(_scores, results.timings()), console)
     counts = fits(summary)
     if failures := failure_totals(counts):
         notes.append(f"Failed fits, left out: {failures}.")
@@ -62,8 +66,7 @@ def print_summary(results: MeasuredRun, console: Console | None = None, stored: 
     if len(noted := results.notes()):
         methods = ", ".join(noted["method"].unique())
         notes.append(f"The report says what fastmc decided by itself in some replications of {methods}.")
-    console.print(_table(labels, numbers, console.width), crop=False)
-    console.print(Text(printable(" ".join(notes)), "dim"), end="\n" if notes else "")
+    console.print(Text(printable(" ".join(dict.fromkeys(notes))), "dim"), end="\n" if notes else "")
     ending = (
         f"Every cell and measure: {results.path / 'summary.csv'}"
         if stored
@@ -72,15 +75,46 @@ def print_summary(results: MeasuredRun, console: Console | None = None, stored: 
     console.print(Text(ending), soft_wrap=True)
 
 
-def _columns(summary: pd.DataFrame, by: list[str], bias: str) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _print_terms(summary: pd.DataFrame, measures: Measures, console: Console) -> list[str]:
+    """Print one table, and return the notes on it."""
+    terms = summary["term"].unique().tolist()
+    room = max(MAX_ROWS // summary["method"].nunique(), 1)
+    shown_terms = first_terms(terms, room)
+    shown = summary[summary["term"].isin(shown_terms)]
+
+    factors, notes = varying(summary, factors_of(summary)), []
+    labels, numbers = _columns(shown, [*factors, "term", "method"], measures, pooled=False)
+    if factors and (len(shown) > MAX_ROWS or _widths(labels).sum() + _widths(numbers).sum() > console.width):
+        labels, numbers = _columns(shown, ["term", "method"], measures, pooled=True)
+        notes.append(f"Means over {cell_numbers(summary).nunique():,} cells.")
+    notes += explain_marks(numbers)
+    if hidden := [str(term) for term in terms if term not in shown_terms]:
+        notes.append(f"Not shown: {', '.join(hidden) if len(hidden) <= 3 else f'{len(hidden)} more terms'}.")
+    console.print(_table(labels, numbers, console.width), crop=False)
+    return notes
+
+
+def _performance(summary: pd.DataFrame, by: list[str], pooled: bool) -> pd.DataFrame:
+    headings = {ABSOLUTE_BIAS: "|bias|"} if pooled else {"bias": "bias"}
+    headings |= {"arb": "ARB", "emp_se": "emp. SE", "coverage": "coverage"}
+    return pd.DataFrame({title: as_text(average(summary, name, by)) for name, title in headings.items()})
+
+
+def _scores(timings: pd.DataFrame, summary: pd.DataFrame, by: list[str], pooled: bool) -> pd.DataFrame:
+    groups = pd.MultiIndex.from_frame(summary[by].drop_duplicates())
+    text = {_SCORE_HEADINGS[name]: list(as_text(average(summary, name, by))) for name in scores_in(summary)}
+    return pd.DataFrame(text | {"ms": list(map(time_text, mean_times(summary, timings, by)))}, groups)
+
+
+def _columns(
+    summary: pd.DataFrame, by: list[str], measures: Measures, pooled: bool
+) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The table's text: the labels, and the numbers beside them."""
     summary = grouped_by(summary, by[:-1])
-    headings = {bias: "bias" if bias == "bias" else "|bias|", "arb": "ARB", "emp_se": "emp. SE"}
-    headings["coverage"] = "coverage"
-    numbers = pd.DataFrame({title: as_text(average(summary, name, by)) for name, title in headings.items()})
+    numbers = measures(summary, by, pooled)
     group = group_numbers(summary, by)
     failed, tried = summary["n_failed"].groupby(group).sum(), attempts(summary).groupby(group).sum()
-    numbers["failed"] = list(map(str, failed) if bias == "bias" else map(share_text, failed, tried))
+    numbers["failed"] = list(map(share_text, failed, tried) if pooled else map(str, failed))
     labels = numbers.index.to_frame(index=False).map(lambda label: printable(str(label)))
     repeated = group_numbers(labels, by[:-1]).duplicated()
     labels.loc[repeated, by[:-1]] = ""
