@@ -51,7 +51,7 @@ def _truths(scenario: Scenario, batch: Batch) -> Iterator[np.ndarray]:
             complete = Batch.complete(batch.columns, batch.values)
             yield analysis.fit_rows(complete, complete.complete_rows([])).estimate
         else:
-            yield truth()[None].repeat(len(batch), axis=0)
+            yield truth().values[None].repeat(len(batch), axis=0)
 
 
 def _measure(scenario: Scenario, first: int, method: int, batch: Batch, fits: Fits, rows: Rows) -> None:

@@ -86,7 +86,7 @@ def score(batch: Batch, imputations: Imputations, columns: Sequence[int]) -> tup
     """
     filled = (~imputations.left).sum(axis=2)
     starts, holes = filled.cumsum(axis=1) - filled, ~batch.observed
-    is_whole = holes.any(axis=2) & ~(holes & imputations.left).any(axis=2)
+    is_whole = np.logical_and(holes.any(axis=2), ~(holes & imputations.left).any(axis=2))
     scored = is_whole[:, list(columns)] & (imputations.status == OK)[:, None]
     measures = {name: np.full(scored.shape, np.nan) for name in (IMPUTED_RMSE, MISCLASSIFIED, DISTANCE)}
     for k, j in enumerate(columns):

@@ -83,7 +83,7 @@ def _read_distribution(entry: Any) -> Distribution:
 
 def _hidden_names(distribution: Distribution, source: Source) -> Sequence[str]:
     if isinstance(distribution.hidden, bool):
-        return [column.name for column in source.columns] if distribution.hidden else []
+        return [column.name for column in source.columns if distribution.hidden]
     with at("hidden"):
         return [source.columns[locate(name, source.columns)].name for name in distribution.hidden]
 
@@ -95,7 +95,9 @@ class DescribedPopulation(Population):
         self, entries: Mapping[str, Any], read_table: Callable[[str], FileTable], known: dict[str, Any]
     ) -> None:
         self.identity = repr(entries)
-        self.generated, self.sources, self.notes = (), (), ()
+        self.generated: tuple[Column, ...] = ()
+        self.sources: tuple[Source, ...] = ()
+        self.notes: tuple[str, ...] = ()
         self._known, self._read_so_far = known, dict[str, Any]()
         hidden = set[str]()
         for name, options in entries.items():
@@ -108,7 +110,7 @@ class DescribedPopulation(Population):
                 source = distribution.bind(context)
                 self._add(source)
                 hidden.update(_hidden_names(distribution, source))
-        self.shown = tuple(j for j, column in enumerate(self.generated) if column.name not in hidden)
+        self.shown = tuple(j for j in range(len(self.generated)) if self.generated[j].name not in hidden)
         self.columns = tuple(self.generated[j] for j in self.shown)
         if not self.columns:
             which = " that is not hidden" if hidden else ""
@@ -205,7 +207,7 @@ class FunctionPopulation(Population):
             raise RunError(f"the population function failed in each of its trials:\n{failure.traceback}")
         self.columns = tuple(describe(str(name), series) for name, series in pd.concat(trials).items())
         self.generated, self.shown = self.columns, tuple(range(len(self.columns)))
-        self.sources, self.notes = (), ()
+        self.sources, self.notes = (), tuple[str, ...]()
         self.n = len(trials[0])
         if self._repeats(trials[0], rng):
             if _names_in_code(function) & _SEEDING:

@@ -12,10 +12,16 @@ from fastmc.core.functions import Factors
 from fastmc.core.options import Names, Options, at
 from fastmc.errors import InputError, unknown
 from fastmc.populations.population import Population
-from fastmc.study.truth import COMPLETE_DATA, LARGE_SAMPLE, exact_truth, large_sample_truth, stated_truth
-from fastmc_kernels.compiler.jit import Floats
+from fastmc.study.truth import (
+    COMPLETE_DATA,
+    LARGE_SAMPLE,
+    TrueValues,
+    exact_truth,
+    large_sample_truth,
+    stated_truth,
+)
 
-Truth = Callable[[], Floats] | None  # None stands for each replication's complete-data estimate
+Truth = Callable[[], TrueValues] | None  # None stands for each replication's complete-data estimate
 
 
 class _StatedTruth(Options):
@@ -54,7 +60,7 @@ class _FunctionOptions(Options):
         return FunctionAnalysis(self.function, factors, terms, frozenset(inputs), self.name)
 
 
-def _truth(stated: Any, population: Population, analysis: Analysis, known: dict[str, Floats]) -> Truth:
+def _truth(stated: Any, population: Population, analysis: Analysis, known: dict[str, TrueValues]) -> Truth:
     if stated == COMPLETE_DATA:
         return None
     if stated == LARGE_SAMPLE:
@@ -70,7 +76,7 @@ def _truth(stated: Any, population: Population, analysis: Analysis, known: dict[
         table = _StatedTruth.read({"truth": stated}).truth
         with at("truth"):
             values = stated_truth(table, analysis)
-    return lambda: values
+    return lambda: TrueValues(values)
 
 
 def read_analysis(
@@ -78,7 +84,7 @@ def read_analysis(
     factors: Factors,
     population: Population,
     earlier: Sequence[Analysis],
-    known: dict[str, Floats],
+    known: dict[str, TrueValues],
 ) -> tuple[Analysis, Truth]:
     """`known` keeps the true values that take long to compute."""
     if callable(entry):

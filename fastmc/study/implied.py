@@ -103,7 +103,7 @@ def _generating_coefficients(model: _Model) -> Floats | None:
     j = model.outcome[0].column
     if j is None or j in model.causes:
         return None
-    source, cuts = model.population.sources[j], ()
+    source, cuts = model.population.sources[j], tuple[float, ...]()
     if model.family.least_squares:
         generating = _linear_mean(model, j)
     elif model.is_of("cox"):

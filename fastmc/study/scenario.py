@@ -24,7 +24,6 @@ from fastmc.populations.population import DescribedPopulation, FunctionPopulatio
 from fastmc.study.analyses import Truth, read_analysis
 from fastmc.study.grid import substitute
 from fastmc.study.imputation_only import ImputationOnly
-from fastmc_kernels.compiler.jit import Floats
 
 # Replications that share a stream, by the largest data set (rows times columns) that gets so many.
 _BLOCKS = ((5_000, 50), (100_000, 10))
@@ -130,7 +129,7 @@ def resolve_cell(
     parts: Mapping[str, Any],
     levels: Mapping[str, Any],
     read_table: Callable[[str], FileTable],
-    known_truths: dict[str, Floats],
+    known_truths: dict[str, Any],
 ) -> Scenario:
     """`parts` holds the study's population, missing, analysis, methods and measures."""
     factors = Factors(levels)

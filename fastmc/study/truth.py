@@ -1,6 +1,7 @@
 """The values that estimates are judged against."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,13 @@ COMPLETE_DATA, LARGE_SAMPLE = "complete-data", "large-sample"
 _LARGE_SAMPLES, _LARGE_SAMPLE_ROWS = 10, 1_000_000
 _MOST_VALUES_AT_ONCE = 20_000_000
 _ZERO_MISSED = 0.001  # the chance that a large sample takes a true zero for something else
+
+
+class TrueValues(NamedTuple):
+    """One for each term. `se` is their own Monte Carlo error, unless they are exact."""
+
+    values: Floats
+    se: Floats | None = None
 
 
 def _fit_whole(analysis: Analysis, batch: Batch, what: str) -> Fits:
@@ -79,7 +87,7 @@ def _large_sample(population: Population, rng: Generator, size: int) -> Batch:
     return Batch.complete(population.columns, np.concatenate(parts, axis=1)[None])
 
 
-def large_sample_truth(population: Population, analysis: Analysis) -> Floats:
+def large_sample_truth(population: Population, analysis: Analysis) -> TrueValues:
     """The mean of fits to ten million rows in all. The stream is fixed, whatever the study's seed.
 
     A mean that its own error cannot tell from zero is zero, or relative measures would divide by that error.
@@ -94,4 +102,5 @@ def large_sample_truth(population: Population, analysis: Analysis) -> Floats:
         for _ in range(samples)
     ]
     mean, error = np.mean(estimates, axis=0), np.std(estimates, axis=0, ddof=1) / np.sqrt(samples)
-    return np.where(np.abs(mean) < stdtrit(samples - 1, 1 - _ZERO_MISSED / 2) * error, 0.0, mean)
+    values = np.where(np.abs(mean) < stdtrit(samples - 1, 1 - _ZERO_MISSED / 2) * error, 0.0, mean)
+    return TrueValues(values, np.hypot(error, values - mean))  # what was rounded away may have been real

@@ -58,6 +58,7 @@ def make_run(path, grid, methods, truths, replications=40, sample_truth=False, f
             "n_used": 100,
             "missing_rate": 0.3,
             "message": None,
+            "fmi": np.nan,
         }
         frames.append(pd.DataFrame(levels | columns))
         seconds += [

@@ -91,7 +91,7 @@ def test_no_truth_is_guessed(family, formula):
 
 def test_weights_leave_the_truth_only_if_the_outcome_does_not_cause_them():
     study = one_cell(POPULATION, analysis={"formula": "y ~ x + x2", "weights": "exp(x)"})
-    assert study.scenario({}).truths[0]().tolist() == [0, 1, 0.5]
+    assert study.scenario({}).truths[0]().values.tolist() == [0, 1, 0.5]
     for formula, weights in (("y ~ x + x2", "exp(y)"), ("w ~ x", "exp(v)")):
         with pytest.raises(fastmc.InputError, match="do not follow"):
             one_cell(POPULATION, analysis={"formula": formula, "weights": weights})

@@ -18,7 +18,7 @@ ARMS = {
 
 def truth_of(population, formula, **more):
     study = one_cell(population, analysis={"formula": formula, **more})
-    return study.scenario({}).truths[0]().tolist()
+    return study.scenario({}).truths[0]().values.tolist()
 
 
 def autoregression(waves, **first):
