@@ -66,7 +66,7 @@ def _without_removals(side: str, absent: Collection[str]) -> tuple[str, set[str]
 def _named_by(method: Method, table: FileTable, options: dict[str, Any]) -> list[str]:
     """The columns in a method's options, each an exact name or an expression."""
     mentions = method.mentions()
-    names = []
+    names: list[str] = []
     of_design = [options[name] for name in ("weights", "cluster") if name in options]
     for text in (*mentions.terms, *mentions.equations, *of_design):
         names += [text] if text in table.frame.columns else names_in(parse(text))
