@@ -57,6 +57,8 @@ def outcome_of(family):
     """Columns for the family's outcome, and the left side of its formula."""
     names = ["y", *(f"y{i}" for i in range(1, len(family.outcome)))]
     columns = {name: COLUMNS[next(iter(kinds))] for name, kinds in zip(names, family.outcome, strict=True)}
+    if family.has_event:
+        columns["y"] = COLUMNS[Kind.COUNT]  # times with ties
     return columns, f"{family.wrapper}({', '.join(names)})" if family.wrapper else "y"
 
 
@@ -68,12 +70,21 @@ def families_of(method):
     return kind.families or FAMILIES.named
 
 
+def incomplete_columns(method, family):
+    if method in ("regression", "heckman") and family.not_negative:
+        return ["w"]  # they would impute negative counts and times
+    return ["y", "w"]
+
+
 @pytest.mark.parametrize(("method", "family"), [(m, f) for m in METHODS for f in families_of(m)])
 def test_every_method_with_every_family(method, family, tmp_path, monkeypatch):
     outcome, left = outcome_of(FAMILIES.named[family])
     fields = METHODS[method].model_fields
     options = {name: REQUIRED_OPTIONS[name] for name, field in fields.items() if field.is_required()}
-    case = COVARIATES | outcome, holes_in("y", "w"), f"{left} ~ x + w", family, method, options
+    incomplete = incomplete_columns(method, FAMILIES.named[family])
+    if "outcome" in fields and "y" not in incomplete:
+        options["outcome"] = "w"
+    case = COVARIATES | outcome, holes_in(*incomplete), f"{left} ~ x + w", family, method, options
     assert_same_answer(*case, tmp_path, monkeypatch)
 
 
