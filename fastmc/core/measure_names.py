@@ -40,6 +40,7 @@ SCORES = {
     DISTANCE: Measure("Distance in distribution"),
 }
 _AVERAGED = SCORES | {FMI: Measure("Missing information")}
+TRUTH_SE = "truth_se"  # the Monte Carlo error of a truth that comes from a large sample
 Z_95 = 1.959963984540054
 
 USABLE_STATUSES = ("ok", "boundary")
@@ -51,7 +52,7 @@ FAILURE_COUNTS = {status: "n_" + status.replace("-", "_") for status in FAILURE_
 SUMMARY_COLUMNS = (
     *("method", "term", "n_ok", "n_failed"),
     *(column for measure in MEASURES for column in (measure, f"{measure}_mcse")),
-    *("truth", "mean_estimate", "n_boundary", *FAILURE_COUNTS.values()),
+    *("truth", TRUTH_SE, "mean_estimate", "n_boundary", *FAILURE_COUNTS.values()),
     *("n_excluded", "n_truth", "n_se", "n_interval", "n_paired"),
 )
 

@@ -17,9 +17,9 @@ import pyarrow.parquet as pq
 
 from fastmc.analysis.fits import confidence_limits
 from fastmc.core.functions import Failure
-from fastmc.core.measure_names import FMI, row_measures
+from fastmc.core.measure_names import FMI, TRUTH_SE, row_measures
 from fastmc.engine.clock import CLOCKS
-from fastmc.engine.replications import run_replications
+from fastmc.engine.replications import run_replications, thread_limit
 from fastmc.engine.tasks import Rows, Task
 from fastmc.errors import RunError
 from fastmc.study.grid import ROW_COLUMNS, cell_key, in_cell
@@ -101,6 +101,8 @@ def _table(rows: Rows) -> pa.Table:
     }
     measures = {FMI: rows.fmi} | rows.measures
     columns |= {name: measures[name].ravel() for name in row_measures(task.cell, rows.measures)}
+    if rows.truth_se is not None:
+        columns[TRUTH_SE] = rows.truth_se[term.ravel()]
     return pa.table({factor: pa.repeat(level, size) for factor, level in task.cell.items()} | columns)
 
 
@@ -177,7 +179,9 @@ def read_part(source: Path | bytes, task: Task, measures: list[str], labels: lis
         with pq.ParquetFile(readable, read_dictionary=labels, page_checksum_verification=True) as parquet:
             table = parquet.read(use_threads=False).replace_schema_metadata()
             names = row_measures(task.cell, measures)
-            if names != measures and table.num_columns == len(task.cell) + len(ROW_COLUMNS) + len(measures):
+            if table.column_names[-1:] == [TRUTH_SE] and TRUTH_SE not in (*names, *task.cell):
+                names = [*names, TRUTH_SE]
+            elif names != measures and table.num_columns == len(task.cell) + len(ROW_COLUMNS) + len(measures):
                 # Written before rows had it.
                 table = table.add_column(
                     table.num_columns - len(measures), FMI, pa.repeat(np.nan, len(table))
@@ -193,10 +197,14 @@ def read_part(source: Path | bytes, task: Task, measures: list[str], labels: lis
 
 def compute_part(study: Study, task: Task, mark: Mark | None = None, with_truth: bool = True) -> Part:
     """What a worker does with a task. The driver has only to write the bytes."""
-    began = CLOCKS.cpu()
     scenario = study.scenario(task.cell)
     with in_cell(task.cell):
+        # A large sample is drawn once, so its time must not size the later tasks.
+        with thread_limit(scenario, task.methods):
+            truth_se = scenario.truth_errors() if with_truth else None
+        began = CLOCKS.cpu()
         rows = run_replications(scenario, study.seed, task, with_truth)
+    rows.truth_se = truth_se
     table = _table(rows)
     overhead = max(CLOCKS.cpu() - began - sum(rows.seconds), 0.0)
     notes = tuple(map(dict, rows.notes)) if any(rows.notes) else ()

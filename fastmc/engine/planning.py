@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from fastmc.core.measure_names import is_imputed_term
+from fastmc.core.measure_names import TRUTH_SE, is_imputed_term
 from fastmc.engine.parts import Entry
 from fastmc.engine.tasks import Task
 from fastmc.study.grid import Cell, Level
@@ -133,9 +133,11 @@ def replications_for(pilot: pd.DataFrame, target_mcse: float) -> float:
         if is_imputed_term(term):
             continue
         errors = (rows["estimate"] - rows["truth"]).dropna().to_numpy()
-        if len(errors) < 2:
+        # No number of replications takes away the truth's own error.
+        room = target_mcse**2 - (rows[TRUTH_SE].iloc[0] ** 2 if TRUTH_SE in rows else 0)
+        if len(errors) < 2 or room <= 0:
             return math.inf
         squares = (errors - errors.mean()) ** 2
         variance = errors.var(ddof=1) + 2 * squares.std() / np.sqrt(len(errors))
-        needed = max(needed, variance / target_mcse**2 * len(rows) / len(errors))
+        needed = max(needed, variance / room * len(rows) / len(errors))
     return needed

@@ -4,7 +4,7 @@ import functools
 import itertools
 import numbers
 from collections.abc import Iterable, Iterator
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 
@@ -31,6 +31,11 @@ _MOST_IMPUTED = 2**24  # values held at once, unless one replication needs more
 def has_own_code(scenario: Scenario, labels: Iterable[str]) -> bool:
     """Whether these methods' rows involve any function of the user's."""
     return not scenario.compiled or any(map(scenario.runs_user_code, labels))
+
+
+def thread_limit(scenario: Scenario, labels: Iterable[str]) -> AbstractContextManager[object]:
+    """Keeps the libraries that a user's function calls to one thread."""
+    return single_threaded() if has_own_code(scenario, labels) else nullcontext()
 
 
 def make_data(scenario: Scenario, streams: Streams, first: int, spoiled: dict[int, str]) -> Batch:
@@ -190,6 +195,6 @@ def run_replications(scenario: Scenario, seed: int, task: Task, with_truth: bool
     rows = Rows(task, scenario.terms, [*scenario.scores, *scenario.measures], with_truth)
     for notes in rows.notes:
         notes.update(dict.fromkeys(scenario.population.notes, task.replications))
-    with single_threaded() if has_own_code(scenario, task.methods) else nullcontext():
+    with thread_limit(scenario, task.methods):
         _fill(scenario, Streams(seed, task.cell), rows)
     return rows

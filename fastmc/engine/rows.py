@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fastmc.core.measure_names import FMI
+from fastmc.core.measure_names import FMI, TRUTH_SE
 from fastmc.engine.agreement import disagreements
 from fastmc.engine.parts import TEXT_COLUMNS
 from fastmc.engine.tasks import Task
@@ -25,8 +25,8 @@ def rows_of(table: pa.Table, task: Task) -> pa.Table:
 
 def difference(first: pa.Table, second: pa.Table, task: Task) -> str | None:
     """How two parts differ beyond rounding in the rows of `task` and the second's columns, if they do."""
-    # Older parts lack fmi, and it cannot change unless se or df does.
-    names = [name for name in second.column_names if name not in (*task.cell, "message", FMI)]
+    # Older parts lack the last two, which cannot change unless se, df or truth does.
+    names = [name for name in second.column_names if name not in (*task.cell, "message", FMI, TRUTH_SE)]
     for label in task.methods:
         own = Task(task.cell, (label,), task.start, task.stop)
         then, now = (

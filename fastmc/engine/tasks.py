@@ -40,6 +40,7 @@ class Rows:
         self.estimate, self.se, self.df, self.fmi, self.truth, self.missing_rate = np.full(
             (6, *shape), np.nan
         )
+        self.truth_se: np.ndarray | None = None  # of each term, unless every truth is exact
         self.limits = np.full((2, *shape), np.nan)  # where a method gives its own
         self.status, self.n_used = np.zeros((2, *shape), np.int64)
         self.measures = {name: np.full(shape, np.nan) for name in measures}

@@ -1,7 +1,7 @@
 """The mechanisms of missingness. Each judges by the complete values, and clears `observed`."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
@@ -47,16 +47,20 @@ Targets = Annotated[Names, BeforeValidator(_dot_as_list)]
 
 @dataclass(frozen=True)
 class Layout:
-    """The columns that a mechanism judges by. `with_errors` names those that have a normal latent error."""
+    """The columns that a mechanism judges by. `with_errors` names those that have a normal latent error.
+
+    `followers` get their holes from other columns.
+    """
 
     columns: Sequence[Column]
     hidden: frozenset[int] = frozenset()
     with_errors: frozenset[str] = frozenset()
+    followers: frozenset[int] = frozenset()
 
     def targets(self, names: Sequence[str]) -> list[int]:
-        """The columns that are to lose values; a dot stands for all that are not hidden."""
+        """The columns that are to lose values; a dot stands for all that are neither hidden nor followers."""
         if list(names) == [EVERY_COLUMN] and all(column.name != EVERY_COLUMN for column in self.columns):
-            return [j for j in range(len(self.columns)) if j not in self.hidden]
+            return [j for j in range(len(self.columns)) if j not in self.hidden and j not in self.followers]
         targets = [locate(name, self.columns) for name in names]
         if hidden := self.hidden.intersection(targets):
             raise InputError(
@@ -267,6 +271,20 @@ MECHANISMS: dict[str, type[Mechanism]] = {
     "groups": Groups,
     "selection": Selection,
 }
+
+
+def passing_on_holes(inputs: Mapping[int, frozenset[int]], incomplete: frozenset[int]) -> Remover:
+    """Each column of `inputs`, in their order, goes missing wherever one of its own inputs is."""
+    targets: list[int] = []
+    for j, own in inputs.items():
+        if own & incomplete.union(targets):
+            targets.append(j)
+
+    def apply(rng: Generator, batch: Batch) -> None:
+        for j in targets:
+            batch.observed[:, j] &= batch.complete_rows(inputs[j])
+
+    return Remover(apply, frozenset(targets))
 
 
 def bind_function(function: Callable[..., Any], factors: Factors, columns: Sequence[Column]) -> Remover:

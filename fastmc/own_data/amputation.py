@@ -11,8 +11,8 @@ from fastmc.core.columns import Column
 from fastmc.core.frames import describe, encode
 from fastmc.core.options import at, by_name
 from fastmc.errors import InputError
-from fastmc.missingness.mechanisms import Cellwise, Layout, Mechanism, Patterns
-from fastmc.own_data.arguments import known, mentioned, read_frame, read_seed
+from fastmc.missingness.mechanisms import Cellwise, Layout, Logistic, Mechanism, Patterns, Steps
+from fastmc.own_data.arguments import Table, known, mentioned, read_frame, read_seed
 
 
 def _with_holes(series: pd.Series, holes: np.ndarray) -> pd.Series:
@@ -24,7 +24,7 @@ def _with_holes(series: pd.Series, holes: np.ndarray) -> pd.Series:
 def ampute(
     data: pd.DataFrame,
     columns: Any = None,
-    prop: float = 0.5,
+    prop: float | Sequence[float] | None = None,
     weights: Mapping[Any, float] | None = None,
     shape: str = "right",
     scale: str = "sd",
@@ -32,27 +32,79 @@ def ampute(
     *,
     patterns: Sequence[Mapping[str, Any]] | None = None,
     cellwise: bool = False,
+    by: Any = None,
+    breaks: Sequence[float] | None = None,
+    intercept: float | None = None,
+    coef: Mapping[Any, float] | None = None,
 ) -> pd.DataFrame:
-    """A copy of the data in which `columns` are missing together, in a share `prop` of the rows.
+    """A copy of the data in which `columns` are missing together, in a share `prop` (0.5) of the rows.
 
     weights: log-odds of being missing, by column or expression. Without any, rows are chosen at random.
     shape: right, left, mid or tail; where on the weighted score values go missing.
     scale: sd (weights per SD), raw (per unit) or score (the score is standardised).
     patterns: instead of `columns` and `weights`, dicts of columns, weights, frequency and shape.
     cellwise: each value of `columns`, by default all, goes missing by itself with the probability `prop`.
+    by, breaks: a step function of a column or expression; `prop` lists the probability on each step.
+    intercept, coef: the log-odds of being missing as they stand, in place of `prop` and `weights`.
     """
     table = read_frame(data)
+    with at("weights"):
+        weights = by_name(weights)
+    given = {
+        "prop": prop is not None,
+        "weights": bool(weights),
+        "shape": shape != "right",
+        "scale": scale != "sd",
+        "patterns": patterns is not None,
+        "by": by is not None,
+        "breaks": breaks is not None,
+        "intercept": intercept is not None,
+        "coef": coef is not None,
+    }
+    share = 0.5 if prop is None else prop
+    mechanism: Mechanism
     if cellwise:
-        if weights or patterns is not None:
-            raise InputError(
-                "cellwise removes values completely at random, so it takes no weights or patterns"
-            )
-        names = list(dict.fromkeys(table if columns is None else known(columns, table)))
-        return _apply(Cellwise.read({"columns": names, "prop": prop}), data, table, names, [], seed)
-    if (patterns is None) == (columns is None) or (patterns is not None and weights):
-        raise InputError("give either columns, with any weights, or patterns")
-    if patterns is None:
-        patterns = [{"columns": columns, "weights": weights}]
+        _check_options("cellwise", given, needed=[], optional=["prop"])
+        targets, texts = known(list(table) if columns is None else columns, table), []
+        mechanism = Cellwise.read({"columns": targets, "prop": share})
+    elif given["by"] or given["breaks"]:
+        _check_options("a step function", given, needed=["by", "breaks", "prop"], optional=[])
+        targets, texts = _targets(columns, table), [str(by)]
+        mechanism = Steps.read({"columns": targets, "by": str(by), "breaks": breaks, "prop": prop})
+    elif given["intercept"] or given["coef"]:
+        _check_options("a stated log-odds", given, needed=["intercept"], optional=["coef"])
+        with at("coef"):
+            slopes = by_name(coef)
+        targets, texts = _targets(columns, table), list(slopes)
+        mechanism = Logistic.read({"columns": targets, "intercept": intercept, "coef": slopes})
+    else:
+        if (patterns is None) == (columns is None) or (patterns is not None and given["weights"]):
+            raise InputError("give either columns, with any weights, or patterns")
+        if patterns is None:
+            patterns = [{"columns": columns, "weights": weights}]
+        mechanism = Patterns.read(
+            {"patterns": _entries(patterns, shape, table), "prop": share, "scale": scale}
+        )
+        targets = [name for pattern in mechanism.patterns for name in pattern.columns]
+        texts = [text for pattern in mechanism.patterns for text in pattern.weights]
+    return _apply(mechanism, data, table, targets, mentioned(texts, table), seed)
+
+
+def _check_options(kind: str, given: Mapping[str, bool], needed: list[str], optional: list[str]) -> None:
+    if absent := [name for name in needed if not given[name]]:
+        raise InputError(f"{kind} needs {' and '.join(absent)}")
+    if others := [name for name, is_given in given.items() if is_given and name not in needed + optional]:
+        raise InputError(f"{kind} takes no {' or '.join(others)}")
+
+
+def _targets(columns: Any, table: Table) -> list[str]:
+    if columns is None:
+        raise InputError("name the columns that are to lose values")
+    return known(columns, table)
+
+
+def _entries(patterns: Sequence[Mapping[str, Any]], shape: str, table: Table) -> list[dict[str, Any]]:
+    """The patterns with their columns' names as text, and without weights of zero."""
     entries = []
     for pattern in patterns:
         with at("a pattern"):
@@ -64,28 +116,25 @@ def ampute(
         mentioned(given, table)
         entry["weights"] = {text: weight for text, weight in given.items() if weight != 0}
         entries.append(entry | ({"columns": known(entry["columns"], table)} if "columns" in entry else {}))
-    mechanism = Patterns.read({"patterns": entries, "prop": prop, "scale": scale})
-    drivers = mentioned([text for pattern in mechanism.patterns for text in pattern.weights], table)
-    names = list(dict.fromkeys([*drivers, *(n for pattern in mechanism.patterns for n in pattern.columns)]))
-    return _apply(mechanism, data, table, names, drivers, seed)
+    return entries
 
 
 def _apply(
     mechanism: Mechanism,
     data: pd.DataFrame,
-    table: Mapping[str, pd.Series],
-    names: list[str],
+    table: Table,
+    targets: Sequence[str],
     drivers: Sequence[str],
     seed: int | None,
 ) -> pd.DataFrame:
-    """`names` are the columns involved, with the `drivers` first."""
+    names = list(dict.fromkeys([*drivers, *targets]))
     described = [
         describe(name, table[name], used_only=True) if name in drivers else Column(name) for name in names
     ]
     batch = Batch.complete(described, np.zeros((1, len(names), len(data))))
     for j, name in enumerate(drivers):
         if table[name].hasnans:
-            raise InputError(f"column {name!r} has a weight, so it must have no missing values")
+            raise InputError(f"column {name!r} drives the holes, so it must have no missing values")
         batch.values[0, j] = encode(table[name], described[j])
     remover = mechanism.bind(Layout(described))
     # Not default_rng(seed): data simulated from the same seed would then decide their own holes.

@@ -54,7 +54,10 @@ def _described(name: str, expression: Expression, columns: list[Column]) -> Colu
 
 
 class Derived(Distribution):
+    """With `same_holes` it is missing wherever a column in the expression is."""
+
     expression: str | float
+    same_holes: bool = False
 
     def bind(self, context: Context) -> Source:
         with at("expression (which may use the columns above it)"):
@@ -67,4 +70,5 @@ class Derived(Distribution):
             expression.inputs,
             means=means,
             definition=expression,
+            same_holes=self.same_holes,
         )

@@ -1,8 +1,9 @@
 """A population: described entry by entry, or a user's function."""
 
-import functools
+import sys
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from types import CodeType
 from typing import Any, Protocol
 
 import numpy as np
@@ -29,7 +30,10 @@ MOST_VALUES = 200_000_000  # rows times columns
 _VAST = 1e150  # its square is still finite
 _CALIBRATION_ROWS = 2**19  # a share is then right to about 0.0005
 _CALIBRATION_N = 32  # few, so that a rare invalid value spoils little
-_SEEDING = {"default_rng", "RandomState", "Generator", "Random", "random_state"}
+_SEEDING = {
+    *("default_rng", "RandomState", "Random", "random_state", "seed", "manual_seed", "PRNGKey"),
+    *("SeedSequence", "MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64"),
+}
 _FIXED_TABLE = (
     "the population function returns the same table every time, so estimates vary only by the holes and the "
     "method, and coverage is not that of repeated sampling"
@@ -176,13 +180,16 @@ class DescribedPopulation(Population):
         return batch
 
 
-def _names_in_code(function: Callable[..., Any]) -> set[object]:
-    """The globals, attributes and keywords that a function's own body mentions."""
-    while isinstance(function, functools.partial):
-        function = function.func
-    code = getattr(function, "__code__", None)
-    keywords = (names for names in code.co_consts if isinstance(names, tuple)) if code else ()
-    return set(code.co_names if code else ()).union(*keywords)
+def _names_on_the_way(call: Callable[[], object]) -> set[object]:
+    """The globals, attributes and keywords in all Python code that a call runs, however deep."""
+    ran, profiler = set[CodeType](), sys.getprofile()
+    sys.setprofile(lambda frame, event, argument: ran.add(frame.f_code))
+    try:
+        call()
+    finally:
+        sys.setprofile(profiler if callable(profiler) else None)
+    keywords = (names for code in ran for names in code.co_consts if isinstance(names, tuple))
+    return set[object]().union(*(code.co_names for code in ran), *keywords)
 
 
 class FunctionPopulation(Population):
@@ -210,7 +217,7 @@ class FunctionPopulation(Population):
         self.sources, self.notes = (), tuple[str, ...]()
         self.n = len(trials[0])
         if self._repeats(trials[0], rng):
-            if _names_in_code(function) & _SEEDING:
+            if _names_on_the_way(lambda: self._frame(rng)) & _SEEDING:
                 raise InputError(
                     "population: the function has a seed of its own, so every replication would get the same "
                     "data. Draw from rng; or, to keep one table on purpose, make it outside the function"

@@ -36,6 +36,7 @@ class Source:
     cuts: tuple[float, ...] = ()  # of an ordinal model
     hazards: tuple[Coefficients, ...] = ()  # each cause's log hazard ratios, if it is a time and a status
     definition: Expression | None = None  # if it is nothing but a function of earlier columns
+    same_holes: bool = False  # whether it is missing wherever one of its inputs is
     notes: tuple[str, ...] = ()  # what fastmc decided by itself
 
     def linear_mean(self, name: str) -> Coefficients | None:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+from fastmc.core.measure_names import TRUTH_SE
 from fastmc.errors import InputError, unknown
 from fastmc.study.arithmetic import calculate, references_in
 from fastmc.study.frozen import check_depth
@@ -35,7 +36,7 @@ def cell_key(cell: Mapping[str, Level]) -> str:
 
 def _read_levels(factor: str, entry: Any) -> dict[Level, Any]:
     """Each level with what `$factor` stands for there."""
-    if not _FACTOR_NAME.fullmatch(factor) or factor in (*ROW_COLUMNS, "replications", "seconds"):
+    if not _FACTOR_NAME.fullmatch(factor) or factor in (*ROW_COLUMNS, TRUTH_SE, "replications", "seconds"):
         raise InputError(f"grid.{factor}: a factor's name must be one word that no column of the results has")
     if not isinstance(entry, Mapping | tuple | list) or not entry:
         raise InputError(

@@ -2,10 +2,12 @@
 
 import copy
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
+
+import numpy as np
 
 from fastmc.analysis.analysis import Analysis
 from fastmc.analysis.fits import Fits
@@ -24,6 +26,7 @@ from fastmc.populations.population import DescribedPopulation, FunctionPopulatio
 from fastmc.study.analyses import Truth, read_analysis
 from fastmc.study.grid import substitute
 from fastmc.study.imputation_only import ImputationOnly
+from fastmc_kernels.compiler.jit import Floats
 
 # Replications that share a stream, by the largest data set (rows times columns) that gets so many.
 _BLOCKS = ((5_000, 50), (100_000, 10))
@@ -75,6 +78,15 @@ class Scenario:
         pairs = zip(self.setting.analyses, self.truths, strict=True)
         return [term for analysis, truth in pairs if truth is None for term in analysis.terms]
 
+    def truth_errors(self) -> Floats | None:
+        """The Monte Carlo error of each term's truth, if any has one. The first call may take long."""
+        errors, first = np.zeros(len(self.terms)), 0
+        for analysis, truth in zip(self.setting.analyses, self.truths, strict=True):
+            if truth is not None and (se := truth().se) is not None:
+                errors[first : first + len(se)] = se
+            first += len(analysis.terms)
+        return errors if errors.any() else None
+
 
 def _population(
     entries: Any, factors: Factors, read_table: Callable[[str], FileTable], known: dict[str, Any]
@@ -90,11 +102,20 @@ def _hidden(population: Population) -> frozenset[int]:
     return frozenset(range(len(population.generated))).difference(population.shown)
 
 
+def _followers(population: Population) -> dict[int, frozenset[int]]:
+    """The derived columns that share the holes of their inputs, with those."""
+    return {j: source.inputs for j, source in enumerate(population.sources) if source.same_holes}
+
+
+def _targets(removers: Iterable[Remover]) -> frozenset[int]:
+    return frozenset(j for remover in removers for j in remover.targets)
+
+
 def _remover(entry: Any, factors: Factors, population: Population) -> Remover:
     if callable(entry):
         return mechanisms.bind_function(entry, factors, population.generated)
     with_errors = frozenset(source.columns[0].name for source in population.sources if source.has_error)
-    layout = Layout(population.generated, _hidden(population), with_errors)
+    layout = Layout(population.generated, _hidden(population), with_errors, frozenset(_followers(population)))
     return read_kind(MECHANISMS, entry, "type", "logistic").bind(layout)
 
 
@@ -149,7 +170,9 @@ def resolve_cell(
             analysis, truth = read_analysis(filled_in(template), factors, population, analyses, known_truths)
             analyses.append(analysis)
             truths.append(truth)
-    targets = {j for remover in removers for j in remover.targets}
+    if followers := _followers(population):
+        removers.append(mechanisms.passing_on_holes(followers, _targets(removers)))
+    targets = _targets(removers)
     incomplete = frozenset(j for j, place in enumerate(population.shown) if place in targets)
     scores = tuple(name for name, function in parts["measures"].items() if not callable(function))
     if not analyses:

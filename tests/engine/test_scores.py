@@ -183,11 +183,20 @@ def test_a_population_with_its_own_seed_is_refused_and_a_fixed_table_is_reported
         return pd.DataFrame(np.random.default_rng(1).normal(size=(30, 2)), columns=["x", "y"])
 
     table = seeded(None)
-    for function in (seeded, lambda rng: table.sample(20, random_state=1)):
+    for function in (
+        seeded,
+        lambda rng: seeded(rng).abs(),
+        lambda rng: table.sample(20, random_state=1),
+        lambda rng: {"x": np.random.Generator(np.random.PCG64(1)).normal(size=30)},
+        lambda rng: {"x": stats.norm.rvs(size=30, random_state=7)},
+    ):
         with pytest.raises(fastmc.InputError, match="a seed of its own"):
             benchmark({}, function)
     notes = fastmc.run(benchmark({"mean": {}}, lambda rng: table), replications=5).notes()
     assert notes.note.str.contains("same table every time").tolist() == [True, True]
     assert notes.replications.tolist() == [5, 5]
+    text = table.to_csv(index=False)
+    for function in (lambda rng: table.copy(), lambda rng: pd.read_csv(io.StringIO(text)).sort_values("x")):
+        assert benchmark({}, function).scenario({}).population.notes
     resampled = benchmark({"mean": {}}, lambda rng: table.sample(20, random_state=rng))
     assert fastmc.run(resampled, replications=2).notes().empty

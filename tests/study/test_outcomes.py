@@ -168,6 +168,58 @@ def test_cellwise_holes_in_a_table():
         fastmc.ampute(table, weights={"a": 1}, cellwise=True)
 
 
+def test_steps_and_a_stated_intercept_in_a_table():
+    table = pd.DataFrame({"a b": np.arange(N) % 3, "y": "text"})
+    for options, expected in (
+        ({"by": "a b", "breaks": [1], "prop": [0.1, 0.9]}, [0.1, 0.9, 0.9]),
+        ({"by": "(`a b` - 1)^2", "breaks": [0.5], "prop": (0, 0.4)}, [0.4, 0, 0.4]),
+        ({"intercept": -1, "coef": {"`a b`^2": 0.5}}, special.expit([-1, -0.5, 1])),
+        ({"intercept": 0}, [0.5] * 3),
+    ):
+        holes = fastmc.ampute(table, "y", seed=1, **options).isna()
+        assert not holes["a b"].any()
+        assert holes.y.groupby(table["a b"]).mean().tolist() == pytest.approx(expected, abs=2 * SHARE_ERROR)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"by": "x"}, "needs breaks and prop"),
+        ({"by": "x", "breaks": [0], "prop": 0.5}, "prop: must be a list"),
+        ({"by": "x", "breaks": [0], "prop": [0, 1], "shape": "mid"}, "takes no shape"),
+        ({"by": "w", "breaks": [0], "prop": [0, 1]}, "unknown column 'w'"),
+        ({"by": "y", "breaks": [0], "prop": [0, 1]}, "must have no missing values"),
+        ({"coef": {"x": 1}}, "needs intercept"),
+        ({"intercept": 0, "prop": 0.5}, "takes no prop"),
+        ({"intercept": 0, "columns": None}, "name the columns"),
+        ({"intercept": 0, "coef": {"log(x)": 1}}, "not finite"),
+    ],
+)
+def test_mistakes_in_a_table(options, words):
+    table = pd.DataFrame({"x": [-1.0, 1, 2], "y": [1, np.nan, 3]})
+    with pytest.raises(fastmc.InputError, match=words):
+        fastmc.ampute(table, **{"columns": "y"} | options)
+
+
+def test_a_derived_column_may_share_the_holes_of_its_inputs():
+    columns = {
+        "z": NORMAL,
+        "xz": {"expression": "x * z", "same_holes": True},
+        "square": {"expression": "xz^2", "same_holes": True},
+        "kept": {"expression": "x + z"},
+        "twice": {"expression": "2 * kept", "same_holes": True},
+    }
+    missing = {"type": "cellwise", "prop": 0.2, "columns": ["x", "z"]}
+    holes = generate(missing, **columns).isna()
+    assert (holes.xz == holes.x | holes.z).all()
+    assert (holes.square == holes.xz).all()
+    assert not holes[["kept", "twice"]].any(axis=None)
+    assert scenario_of(missing, **columns).setting.incomplete == {0, 1, 2, 3}
+    holes = generate({"type": "cellwise", "prop": 0.2}, **columns).isna()
+    assert (holes.twice == holes.kept).all()
+    assert holes.twice.mean() == pytest.approx(0.2, abs=SHARE_ERROR)
+
+
 def test_steps_begin_at_their_breaks():
     steps = {"type": "steps", "columns": ["x"], "by": "2 * k", "breaks": [2, 4], "prop": [0.1, 0.9, 0]}
     data = generate(steps, k={"dist": "poisson"})

@@ -5,6 +5,8 @@ import pandas as pd
 import pytest
 
 import fastmc
+from fastmc.engine.planning import replications_for
+from fastmc.results.measures.slicing import average
 from tests.studies import one_cell
 
 NORMAL = {"dist": "normal"}
@@ -102,6 +104,35 @@ def test_a_large_sample_truth_within_its_error_of_zero_is_zero():
     summary = fastmc.run(study, replications=20).summary().set_index("term")
     assert summary.truth.tolist() == [0, pytest.approx(0.005, abs=4 / 1e7**0.5), 0]
     assert summary.rel_bias.isna().tolist() == [True, False, True]
+
+
+def test_the_error_of_a_large_sample_truth_is_in_the_monte_carlo_ses(tmp_path, monkeypatch):
+    monkeypatch.setattr("fastmc.study.truth._LARGE_SAMPLE_ROWS", 100)
+    monkeypatch.setattr("fastmc.study.truth._LARGE_SAMPLES", 100)
+    study = one_cell(
+        {"n": 100, "x": NORMAL, "y": NORMAL | {"coef": {"x": 2}}},
+        {"columns": ["y"], "prop": "$prop"},
+        [{"formula": "y ~ x", "truth": "large-sample"}, {"formula": "x ~ 1", "name": "mean"}],
+        grid={"prop": [0.1, 0.2, 0.3]},
+    )
+    fastmc.run(study, tmp_path, replications=30)
+    results = fastmc.run(study, tmp_path, replications=400)
+    summary = results.summary()
+    pd.testing.assert_frame_equal(fastmc.summarize(results.estimates(), "prop", "full"), summary)
+    assert (summary.query("term == 'mean'").truth_se == 0).all()
+    slope = summary.query("term == 'x'")
+    assert slope.truth_se.tolist() == pytest.approx([1 / 10_000**0.5] * 3, rel=0.25)
+    own = slope.emp_se / 400**0.5
+    np.testing.assert_allclose(slope.bias_mcse, np.hypot(own, slope.truth_se))
+    np.testing.assert_allclose(slope.rel_bias_mcse, slope.bias_mcse / slope.truth, rtol=0.02)
+    # The cells share their truth, so its error does not average out.
+    (pooled,) = average(slope, "bias", ["term", "method"]).mean_mcse
+    assert pooled == pytest.approx(np.sqrt((own**2).sum() / 9 + slope.truth_se.mean() ** 2))
+
+    rows = results.estimates({"prop": 0.1, "term": "x"})
+    needed, error = replications_for(rows.drop(columns="truth_se"), 0.02), slope.truth_se.iloc[0]
+    assert replications_for(rows, 0.02) == pytest.approx(needed / (1 - (error / 0.02) ** 2))
+    assert replications_for(rows, error / 2) == np.inf
 
 
 def test_a_large_sample_leaves_out_replications_without_data():

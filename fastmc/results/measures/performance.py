@@ -6,9 +6,11 @@ method on the sample's own fourth moments.
 Arrays have replications on the last axis, and NaN where a replication cannot be used.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+
+from fastmc.core.measure_names import TRUTH_SE
 
 Array = np.ndarray
 WithMcse = tuple[Array, Array]
@@ -73,6 +75,21 @@ def performance(
             "n_interval": widths.n,
             "n_paired": paired.sum(-1),
         }
+
+
+def from_the_truth(measures: Any) -> dict[str, Array]:
+    """What an error in the truth adds to the SE of each measure that moves with it, by the delta method.
+
+    `measures` is a summary, or its columns as a dict.
+    """
+    se, truth, bias, rmse = (
+        np.asarray(measures[name], float) for name in (TRUTH_SE, "truth", "bias", "rmse")
+    )
+    with np.errstate(all="ignore"):
+        relative, squared = se * np.abs(truth + bias) / truth**2, 2 * se * np.abs(bias)
+        parts = {"bias": se, "median_bias": se, "rel_bias": relative, "arb": relative}
+        parts |= {"mse": squared, "rmse": squared / (2 * rmse)}
+    return {name: np.where(np.isfinite(part), part, 0.0) for name, part in parts.items()}
 
 
 def moments(values: Array) -> Moments:

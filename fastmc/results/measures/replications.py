@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from fastmc.core.measure_names import NOT_ESTIMATED, STATUSES, USABLE_STATUSES, is_imputed_term
+from fastmc.core.measure_names import NOT_ESTIMATED, STATUSES, TRUTH_SE, USABLE_STATUSES, is_imputed_term
 from fastmc.errors import InputError, unknown
 
 KEYS = ("method", "term", "replication")
@@ -27,6 +27,7 @@ class Replications(NamedTuple):
     lower: np.ndarray
     upper: np.ndarray
     truth: np.ndarray
+    truth_se: np.ndarray  # of each term
     own: dict[str, np.ndarray]  # further columns to average, such as the user's own measures
 
 
@@ -80,7 +81,10 @@ def arrange(rows: pd.DataFrame, level: float = 0.95, own_measures: Sequence[str]
     lower[~is_interval] = upper[~is_interval] = np.nan
     own = {name: spread(numbers(rows, name)) for name in own_measures}
     methods, terms = list(labels[0]), list(labels[1])
-    return Replications(methods, terms, status, estimate, se, lower, upper, truth, own)
+    truth_se = np.zeros(len(terms))
+    if TRUTH_SE in rows:
+        truth_se = np.fmax.reduce(spread(numbers(rows, TRUTH_SE)), axis=(0, 2), initial=0)
+    return Replications(methods, terms, status, estimate, se, lower, upper, truth, truth_se, own)
 
 
 def numbers(rows: pd.DataFrame, column: str) -> np.ndarray:

@@ -6,8 +6,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fastmc.core.measure_names import ABSOLUTE_BIAS, describe, factor_column, is_imputed_term, own_measures
+from fastmc.core.measure_names import (
+    ABSOLUTE_BIAS,
+    TRUTH_SE,
+    describe,
+    factor_column,
+    is_imputed_term,
+    own_measures,
+)
 from fastmc.errors import InputError, unknown
+from fastmc.results.measures.performance import from_the_truth
 
 Where = Mapping[str, Any] | None
 Names = str | Sequence[str] | None
@@ -100,6 +108,12 @@ def defined(summary: pd.DataFrame, measure: str) -> pd.DataFrame:
     return summary[summary["term"].isin(terms)]
 
 
+def _shared_mcse(summary: pd.DataFrame, measure: str) -> np.ndarray:
+    """The part of a measure's SE that comes from the truth."""
+    parts = from_the_truth(summary) if TRUTH_SE in summary else {}
+    return parts.get("bias" if measure == ABSOLUTE_BIAS else measure, np.zeros(len(summary)))
+
+
 def average(summary: pd.DataFrame, measure: str, by: Sequence[str]) -> pd.DataFrame:
     """The unweighted mean of a measure for each combination of `by`, which includes `method`.
 
@@ -107,7 +121,7 @@ def average(summary: pd.DataFrame, measure: str, by: Sequence[str]) -> pd.DataFr
     without a value is left out) and `is_noise` (an absolute bias that chance alone would give).
 
     Cells are independent, so their variances add. A cell's terms are correlated, so their SEs add:
-    exact for one term, and an upper bound for several.
+    exact for one term, and an upper bound for several. So do the errors of truths, which cells may share.
     """
     value, mcse = (column.to_numpy(float) for column in values_of(summary, measure))
     has_value = ~np.isnan(value)
@@ -117,7 +131,10 @@ def average(summary: pd.DataFrame, measure: str, by: Sequence[str]) -> pd.DataFr
     count = np.bincount(group, has_value)
     divisor = np.where(count > 0, count, np.nan)
     mean = np.bincount(group, value) / divisor
-    mean_mcse = np.sqrt(np.bincount(group, mcse * np.bincount(cell_in_group, mcse)[cell_in_group])) / divisor
+    shared = np.where(has_value, _shared_mcse(summary, measure), 0)
+    own = np.where(shared > 0, np.sqrt(np.maximum(mcse**2 - shared**2, 0)), mcse)
+    variance = np.bincount(group, own * np.bincount(cell_in_group, own)[cell_in_group])
+    mean_mcse = np.sqrt(variance + np.bincount(group, shared) ** 2) / divisor
 
     first_row = np.unique(group, return_index=True)[1]
     rivals = group_numbers(summary, [name for name in by if name != "method"]).to_numpy()

@@ -11,13 +11,14 @@ from fastmc.core.measure_names import (
     SCORES,
     STATUSES,
     SUMMARY_COLUMNS,
+    TRUTH_SE,
     USABLE_STATUSES,
     factor_column,
     is_imputed_term,
     row_measures,
 )
 from fastmc.errors import InputError, unknown
-from fastmc.results.measures.performance import moments, performance
+from fastmc.results.measures.performance import from_the_truth, moments, performance
 from fastmc.results.measures.replications import (
     KEYS,
     NO_ROW,
@@ -139,6 +140,10 @@ def _summarize_terms(
     if complete_only:
         used = usable & (usable | ~reported[..., None]).all(0)
     columns = _performance(cell, used, reference)
+    columns[TRUTH_SE] = np.broadcast_to(cell.truth_se, reported.shape)
+    if cell.truth_se.any():
+        for name, part in from_the_truth(columns).items():
+            columns[f"{name}_mcse"] = np.hypot(columns[f"{name}_mcse"], part)
     if any(imputed := list(map(is_imputed_term, cell.terms))):  # their estimates are errors, of no estimand
         for name in (*MEASURES, *(f"{measure}_mcse" for measure in MEASURES)):
             columns[name] = np.where(imputed, np.nan, columns[name])
