@@ -17,6 +17,7 @@ from fastmc.files.grid import Grid
 from fastmc.files.numerals import (
     OTHER_MARK,
     SAMPLE,
+    check_not_codes,
     find_decimal_mark,
     is_number,
     looks_numeric,
@@ -108,6 +109,8 @@ def _typed(grid: Grid, name: str, mark: str | None, options: ReadOptions) -> pa.
     if fields.null_count == len(fields):
         return pa.nulls(len(fields), pa.float64())
     if (numbers := parse_numbers(grid, name, mark, options)) is not None:
+        if options.decimal is None and pa.types.is_floating(numbers.type):
+            check_not_codes(grid, name, mark or ".")
         return numbers
     labels, counts = pc.value_counts(fields.drop_null()).flatten()
     boolean = pc.is_in(pc.ascii_lower(labels), BOOLEANS)

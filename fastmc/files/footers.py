@@ -3,15 +3,19 @@
 import math
 import re
 import warnings
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from fastmc.files.grid import NUMBER, Grid
 from fastmc.files.read_options import ReadOptions
 
 MOST_FOOTER_ROWS = 50
+MOST_STATISTICS = 12
+_CHANCE, _CHANCE_APART = 0.005, 0.05  # that a case is taken for a statistic
 SAMPLE = 1000
 DIGIT = re.compile(r"\d")
 SUMMARY = re.compile(r"((grand |sub)?totals?|sum|mean|average|overall):?", re.IGNORECASE)
@@ -32,7 +36,7 @@ def drop_footer(grid: Grid, options: ReadOptions) -> None:
         grid.keep_rows(np.arange(len(grid.lines)) < start)
         start = None
     last_line = grid.lines[-1]
-    start = _first_closing_row(grid, start or len(grid.lines), options)
+    start = _first_closing_row(grid, _first_statistics(grid, start or len(grid.lines), options), options)
     if start < len(grid.lines):
         place = grid.place(next(iter(grid.filled(start))), start)
         grid.problems.of_rows.append(
@@ -149,6 +153,12 @@ def _first_closing_row(grid: Grid, end: int, options: ReadOptions) -> int:
     return start
 
 
+def _numbers(fields: pa.Array, options: ReadOptions) -> pd.Series:
+    """NaN for all else, and for the user's codes."""
+    numbers = pd.to_numeric(pc.replace_substring(fields, ",", ".").to_pandas(), errors="coerce").astype(float)
+    return numbers.where(np.isfinite(numbers) & ~numbers.isin(options.missing_numbers))
+
+
 def _adds_up_a_column(grid: Grid, row: int, options: ReadOptions) -> bool:
     """Whether the row holds the sum of a column, and lacks the first field, which every case has."""
     first = next(iter(grid.columns.values()))
@@ -156,11 +166,57 @@ def _adds_up_a_column(grid: Grid, row: int, options: ReadOptions) -> bool:
         return False
     for name, value in grid.filled(row).items():
         if NUMBER.fullmatch(value) and name not in options.text:
-            fields = pc.replace_substring(grid.columns[name][: row + 1], ",", ".").to_pandas()
-            *above, last = pd.to_numeric(fields, errors="coerce").fillna(0)
+            *above, last = _numbers(grid.columns[name][: row + 1], options).fillna(0)
             if np.count_nonzero(above) > 2 and last and math.isclose(sum(above), last, rel_tol=1e-6):
                 return True
     return False
+
+
+def _statistics(values: np.ndarray) -> np.ndarray:
+    """What a spreadsheet's user may put below a column."""
+    spreads = np.array([values.std(), values.std(ddof=1)])
+    places = [values.mean(), np.median(values), values.min(), values.max(), values.sum(), len(values)]
+    return np.r_[places, spreads, spreads**2, spreads[1] / len(values) ** 0.5]
+
+
+def _restates_the_columns(grid: Grid, row: int, end: int, is_apart: bool, options: ReadOptions) -> bool:
+    """Whether the row's numbers are one statistic of the rows before `end`, and too exactly so for chance.
+
+    The share of a column's cases that come as close is the chance that a case would.
+    """
+    fits, chances = [], []
+    for name, value in grid.filled(row).items():
+        if not NUMBER.fullmatch(value) or name in options.text:
+            continue
+        numbers = _numbers(grid.columns[name][: row + 1], options)
+        values, own = numbers[:end].dropna().to_numpy(), numbers.iloc[-1]
+        if len(values) < 3 or math.isnan(own):
+            continue
+        decimals = Decimal(value.replace(",", ".")).as_tuple().exponent
+        rounding = max(0.5001 * 10.0 ** min(int(decimals), 0), 1e-9 * abs(own))
+        fits.append(np.abs(_statistics(values) - own) <= rounding)
+        if not np.all(fits, axis=0).any():
+            return False
+        smooth = rounding / max(values.std(), abs(own - values.mean()), rounding)
+        chances.append(max(np.mean(np.abs(values - own) <= rounding), smooth))
+    return bool(fits) and math.prod(chances) < (_CHANCE_APART if is_apart else _CHANCE)
+
+
+def _first_statistics(grid: Grid, end: int, options: ReadOptions) -> int:
+    """Where unlabelled means, SDs and the like start that directly precede `end`; or else `end` itself.
+
+    Only rows that follow an empty one, or lack the first field that every case has, are suspected.
+    """
+    first = next(iter(grid.columns.values()))
+    usual = _empty_lines_above(grid, 1) if len(grid.lines) > 2 else 0
+    first_gap = pc.index(first, "").as_py()
+    for row in reversed(_last_rows(end)[:MOST_STATISTICS]):
+        is_apart = _empty_lines_above(grid, row) > usual
+        if (is_apart or row == first_gap) and any(
+            _restates_the_columns(grid, own, row, is_apart, options) for own in range(row, end)
+        ):
+            return row
+    return end
 
 
 def _is_under_row_numbers(grid: Grid, row: int, options: ReadOptions) -> bool:

@@ -1,5 +1,7 @@
 """Columns of text to numbers, with either decimal mark and never a guess between 1.234 and 1234."""
 
+import shlex
+import warnings
 from collections import Counter
 from contextlib import suppress
 
@@ -16,6 +18,8 @@ SPACERS = " '\N{RIGHT SINGLE QUOTATION MARK}\N{NO-BREAK SPACE}\N{NARROW NO-BREAK
 MINUS = "\N{MINUS SIGN}\N{EN DASH}"
 SIGN = f"[-+{MINUS}]?"
 EITHER_WAY = rf"^{SIGN}[1-9]\d{{0,2}}[.,]\d{{3}}$"
+_WELL = r"^\d+E\d+$"  # programs write an exponent with its sign
+_FEW_CODES = 20
 
 
 def _number_pattern(mark: str) -> str:
@@ -76,6 +80,37 @@ def parse_numbers(grid: Grid, name: str, mark: str | None, options: ReadOptions)
     fields = pc.replace_substring(pc.replace_substring_regex(fields, f"[{MINUS}]", "-"), ",", ".")
     integers = _integers(fields)
     return fields.cast(pa.float64()) if integers is None else integers
+
+
+def _spelled_twice(fields: pa.Array, mark: str) -> tuple[str, str] | None:
+    """Two fields that differ only by zeros at the end of their decimals."""
+    padded = pc.unique(fields.filter(pc.ends_with(fields, "0")))
+    padded = padded.filter(pc.match_substring_regex(padded, rf"^\d+[{mark}]\d+0$"))
+    if len(padded) == 0:
+        return None
+    shorter = pa.concat_arrays(
+        [pc.replace_substring_regex(padded, zeros, r"\1") for zeros in (r"(\d)0$", rf"([{mark}]\d+?)0+$")]
+    )
+    twins = fields.filter(pc.is_in(fields, shorter))
+    if len(twins) == 0:
+        return None
+    return twins[0].as_py(), padded[pc.index(shorter, twins[0]).as_py() % len(padded)].as_py()
+
+
+def check_not_codes(grid: Grid, name: str, mark: str) -> None:
+    """Ask about numerals that may be labels: 250.1 beside 250.10, or a column of such as 1E2 and 3E10."""
+    fields = grid.columns[name]
+    advice = f"give --text {shlex.quote(name)} if they are codes, or --decimal {mark!r} if they are numbers"
+    if all(
+        pc.all(pc.match_substring_regex(part, _WELL)).as_py() for part in (fields.drop_null()[:1], fields)
+    ):
+        raise InputError(f"{grid.locate(name, pc.is_valid(fields))[1]}, and others like it; {advice}")
+    if twins := _spelled_twice(fields, mark):
+        found = f"{grid.locate(name, pc.equal(fields, twins[1]))[1]} and also {twins[0]!r}"
+        if pc.count_distinct(fields).as_py() <= max(_FEW_CODES, pc.count(fields).as_py() / 2):
+            raise InputError(f"{found}; {advice}")
+        # Values that seldom repeat are more likely measurements, typed by hand.
+        warnings.warn(f"{found}, which were read as one number; {advice}", stacklevel=2)
 
 
 def _integers(fields: pa.Array) -> pa.Array | None:

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 import numpy as np
 
 from fastmc.core.batch import Batch
-from fastmc.core.text import quoted
 from fastmc_kernels.compiler.jit import Flags, Floats
 
 _SHARED_HOLES = 0.25  # how much more often it is missing with the outcome than without
@@ -41,7 +40,3 @@ def _gives_away(batch: Batch, c: int, outcome: int) -> bool:
 def giveaways(batch: Batch, candidates: Iterable[int], outcome: int) -> frozenset[int]:
     """In one replication: those that share the outcome's holes, or whose values mark them."""
     return frozenset(c for c in candidates if _gives_away(batch, c, outcome))
-
-
-def giveaway_note(names: Iterable[str]) -> str:
-    return f"left out of the selection equation, since they only mark the outcome's holes: {quoted(names)}"

@@ -7,10 +7,12 @@ from fastmc.analysis.estimates import coefficient_table
 from fastmc.analysis.fits import Details, Fits, NamedTable, confidence_limits
 from fastmc.analysis.regression import Regression
 from fastmc.core.batch import Batch
+from fastmc.core.functions import Failure
 from fastmc.core.options import Equation, at
+from fastmc.errors import InputError
 from fastmc.formulas.formula import Predictors, read_predictors
+from fastmc.methods.exclusions import Verdict, assumption_note, judge_columns
 from fastmc.methods.execution import Execution
-from fastmc.methods.giveaways import giveaway_note, giveaways
 from fastmc.methods.method import EVERY_COLUMN, Handler, Mentions, Method, Setting
 from fastmc.methods.selection import NO_EXCLUSION, SelectionData, second_equation, selection_details
 from fastmc_kernels import SINGULAR
@@ -44,7 +46,7 @@ def _details(fit: HeckmanFit, second: Predictors) -> Details:
 
 
 class SelectionModel:
-    """Without `selection`, that equation has every other column, unless it marks the outcome's holes."""
+    """Without `selection`, that equation has the other columns that the data let pass as exclusions."""
 
     def __init__(self, analysis: Regression, selection: str | None, setting: Setting) -> None:
         self._analysis, self._setting = analysis, setting
@@ -70,25 +72,38 @@ class SelectionModel:
         estimate, status = np.array([fit.estimate for fit in fits]), np.array([fit.status for fit in fits])
         status[data.broken] = SINGULAR
         df, n_used = np.full(estimate.shape, np.inf), data.keep.sum(axis=1)
-        return Fits(estimate, covariance, df, status, n_used, details=lambda r: _details(fits[r], second))
+
+        def details(r: int) -> Details:
+            found = _details(fits[r], second)
+            if exclusions := second.design.inputs.intersection(self._optional):
+                found.notes.append(assumption_note(batch.columns, exclusions))
+            return found
+
+        return Fits(estimate, covariance, df, status, n_used, details=details)
+
+    def _fit_by(self, verdict: Verdict, batch: Batch) -> Fits:
+        if refusal := verdict.refusal(batch.columns):
+            return Fits.failed(len(self._analysis.terms), failure=Failure.of(InputError(refusal)))
+        return self._fit(self._equation(verdict.left_out), batch)
 
     def fit(self, batch: Batch) -> Fits:
-        outcome, replications = min(self._analysis.y.inputs), [batch[r : r + 1] for r in range(len(batch))]
-        left_out = [giveaways(own, self._optional, outcome) for own in replications]
-        if not any(left_out):
+        if not self._optional:
             return self._fit(self.usual, batch)
-        equations = [self._equation(own) for own in left_out]
-        fits = Fits.joined([self._fit(*pair) for pair in zip(equations, replications, strict=True)])
-        for r, second in enumerate(equations):
-            if left_out[r]:
-                fits.notes[r] = [giveaway_note(batch.columns[j].name for j in sorted(left_out[r]))]
-                if second.design.inputs <= self._analysis.x.inputs:
+        analysis, replications = self._analysis, [batch[r : r + 1] for r in range(len(batch))]
+        verdicts = [judge_columns(own, self._optional, analysis.x, analysis.y) for own in replications]
+        if not any(map(any, verdicts)):
+            return self._fit(self.usual, batch)
+        fits = Fits.joined([self._fit_by(*pair) for pair in zip(verdicts, replications, strict=True)])
+        for r, verdict in enumerate(verdicts):
+            if verdict.left_out:
+                fits.notes[r] = verdict.notes(batch.columns)
+                if verdict.left_out.issuperset(self._optional):
                     fits.notes[r].append(NO_EXCLUSION)
         return fits
 
 
 class HeckmanMl(Method):
-    """`selection` is the right-hand side of the selection equation; by default every other column."""
+    """`selection` is the right-hand side of the selection equation; by default the data choose it."""
 
     families = ("gaussian", "probit")
     rows = "covariates"

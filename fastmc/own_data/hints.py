@@ -13,6 +13,8 @@ _GROUP = re.compile(
     r"([\W_]?(id|no|nr|num|code))?)"
 )
 _MISSING_CODE = re.compile(r"-(1|7+|8+|9+|9+[78])|7{2,}|8{2,}|9+[789]|-?9{2,}\.9+")
+_DIGIT_CODES = (7, 8, 9)
+_LEAST_IN_A_GAP = 5
 _MOST_CODES = 30
 _ROWS_PER_CODE = 5
 _SAMPLE = 5000
@@ -32,8 +34,27 @@ def _looks_like_codes(name: str, values: Floats) -> bool:
     return bool(_GROUP.fullmatch(name) or is_clustered)
 
 
+def _is_beyond_a_scale(values: Floats) -> bool:
+    """Whether unused numbers part 7, 8 or 9 from a scale whose top answer is too common for a count's tail."""
+    seen = values[~np.isnan(values)]
+    if seen.min() < 0 or (seen % 1).any():
+        return False
+    counts = np.bincount(seen.astype(np.int64))
+    used = np.flatnonzero(counts)
+    gaps = np.flatnonzero(np.diff(used) > 1)
+    if len(gaps) == 0 or gaps[0] == 0 or used[0] > 1 or used[gaps[0] + 1] not in _DIGIT_CODES:
+        return False
+    top, code = used[gaps[0]], used[gaps[0] + 1]
+    # A count would go on falling as it did at the top, and leave about so many values in the gap.
+    fall = min(counts[top] / counts[top - 1], 1.0)
+    expected = counts[top] * (fall ** np.arange(1, code - top)).sum()
+    return bool(expected >= _LEAST_IN_A_GAP or (code - top > 2 and counts[top] >= _LEAST_IN_A_GAP))
+
+
 def _missing_code(values: Floats, extreme: float) -> bool:
     """An extreme such as -99 that lies far from all but other such codes, or beside no negative value."""
+    if extreme in _DIGIT_CODES:
+        return extreme == np.nanmax(values) and _is_beyond_a_scale(values)
     if not _MISSING_CODE.fullmatch(f"{extreme:.10g}"):
         return False
     rest = values[~np.isnan(values) & (values != extreme)]

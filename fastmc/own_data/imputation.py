@@ -50,9 +50,9 @@ def _variables(table: Table, asked: list[str], carry: list[str]) -> tuple[Table,
             refusals.append(str(error))
         if reason is None:
             variables[name] = series
-        elif (dates := as_predictor(name, table)) is not None:
-            variables[name] = dates
-            notes.append(f"{name!r} is related to other columns, so it predicts them, as a number of days")
+        elif (order := as_predictor(name, table)) is not None:
+            variables[name], unit = order, "" if holds_numbers(order) else " of days"
+            notes.append(f"{name!r} is related to other columns, so it predicts them, as a number{unit}")
         else:
             holes = " and keeps its holes" if series.hasnans else ""
             notes.append(

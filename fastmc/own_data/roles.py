@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 
 import numpy as np
@@ -14,11 +14,15 @@ from fastmc.core.text import quoted
 from fastmc.errors import InputError
 from fastmc.own_data.arguments import Table
 from fastmc_kernels.chained.plan import MOST_LEVELS as MOST_CHAIN_LEVELS
+from fastmc_kernels.compiler.jit import Floats
 
 MOST_LEVELS = 100
 _SAMPLE = 200
 _RELATED = 3.5  # a t statistic
+_SORTED = 0.25  # of the reversals that a random order would have
 _A_DATE, _MANY_LEVELS = "a date or time", f"a factor of more than {MOST_LEVELS} levels"
+_A_KEY, _A_KEY_OR_TEXT = "an identifier", "an identifier or free text"
+_SERIAL = re.compile(r"^(\D*)([0-9]{1,15})$")
 _DATE_KINDS = ("date", "time", "datetime", "datetime64", "timedelta", "timedelta64", "period")
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = re.compile(
@@ -32,18 +36,21 @@ _IDENTIFIER = re.compile(
 )
 
 
-def _is_related(name: str, series: pd.Series, table: Table, to_holes: bool) -> bool:
-    """Whether another column follows its order, or another's holes do, by more than chance would."""
-    ranks = series.rank().to_numpy(float)
+def _other_variables(name: str, table: Table) -> Iterator[Floats]:
+    """Their numbers, or codes for their labels, with NaN for holes."""
     for other_name, other in table.items():
         if other_name == name or _IDENTIFIER.fullmatch(other_name):
             continue
         if holds_numbers(other):
-            values = other.to_numpy(float, na_value=np.nan)
+            yield other.to_numpy(float, na_value=np.nan)
         elif not (is_time(other) or _why_not_labels(other)):
-            values = np.where(other.isna(), np.nan, pd.factorize(other)[0])
-        else:
-            continue
+            yield np.where(other.isna(), np.nan, pd.factorize(other)[0])
+
+
+def _is_related(name: str, series: pd.Series, table: Table, to_holes: bool) -> bool:
+    """Whether another column follows its order, or another's holes do, by more than chance would."""
+    ranks = series.rank().to_numpy(float)
+    for values in _other_variables(name, table):
         for own in (values, 1.0 * np.isnan(values)) if to_holes else (values,):
             both = np.isfinite(own + ranks)
             if (
@@ -56,6 +63,17 @@ def _is_related(name: str, series: pd.Series, table: Table, to_holes: bool) -> b
                 if share * (both.sum() - 2) > _RELATED**2 * (1 - share):
                     return True
     return False
+
+
+def _is_sorted_with_holes_apart(values: Floats) -> bool:
+    """As after sorting by this column, within groups or not. Its holes then only seem to lie beyond it."""
+    holes = np.isnan(values)
+    seen, runs = values[~holes], np.count_nonzero(np.diff(holes))
+    if not holes.any() or runs > max(2, _SORTED * 2 * len(values) * holes.var()):
+        return False
+    shares, steps = np.unique(seen, return_counts=True)[1] / len(seen), np.diff(seen)
+    by_chance = len(steps) * (1 - shares @ shares) / 2
+    return bool(min((steps < 0).sum(), (steps > 0).sum()) < _SORTED * by_chance)
 
 
 def _is_numeric_identifier(name: str, table: Table) -> bool:
@@ -101,14 +119,14 @@ def _why_not_labels(series: pd.Series) -> str | None:
     if sum(dates) > 0.9 * len(dates):
         return _A_DATE
     if distinct >= 5 and distinct > (0.5 if distinct > 20 else 0.9) * len(seen):
-        return "an identifier or free text"
+        return _A_KEY_OR_TEXT
     return _MANY_LEVELS if distinct > MOST_LEVELS else None
 
 
 def why_carried(name: str, table: Table) -> str | None:
     """What the column looks like, unless it is a variable."""
     if holds_numbers(table[name]):
-        return "an identifier" if _is_numeric_identifier(name, table) else None
+        return _A_KEY if _is_numeric_identifier(name, table) else None
     return _why_not_labels(table[name])
 
 
@@ -128,19 +146,44 @@ def _as_dates(series: pd.Series) -> pd.Series | None:
     return None
 
 
+def _as_serial(series: pd.Series) -> pd.Series | None:
+    """An identifier's numbers, also where one prefix stands before them all, as in P001."""
+    if holds_numbers(series):
+        return series
+    if not series.dropna().is_unique or not _SERIAL.fullmatch(str(series.dropna().iloc[0])):
+        return None
+    parts = series.astype("string").str.extract(_SERIAL)
+    if parts[0].nunique() != 1 or parts[1].count() < series.count():
+        return None
+    return parts[1].astype(float).rename(series.name)
+
+
+def _as_order(name: str, table: Table) -> pd.Series | None:
+    """An identifier's numbers, if they tell something of another column or of its holes."""
+    serial = _as_serial(table[name])
+    if serial is None or not _is_related(name, serial, table, to_holes=True):
+        return None
+    order = np.argsort(serial.to_numpy(float, na_value=np.nan))
+    is_artefact = any(_is_sorted_with_holes_apart(other[order]) for other in _other_variables(name, table))
+    return None if is_artefact else serial
+
+
 def as_helper(name: str, table: Table) -> pd.Series | None:
     """A column that would be carried, in the form in which it can help to impute the others."""
     series, reason = table[name], why_carried(name, table)
     if reason == _A_DATE:
         return _as_dates(series)
+    if reason in (_A_KEY, _A_KEY_OR_TEXT):
+        return _as_order(name, table)
     return series if reason == _MANY_LEVELS and series.nunique() <= MOST_CHAIN_LEVELS else None
 
 
 def as_predictor(name: str, table: Table) -> pd.Series | None:
-    """A complete date as times, if it tells something of another column or of its holes."""
-    if table[name].hasnans or why_carried(name, table) != _A_DATE:
-        return None
-    dates = _as_dates(table[name])
+    """A complete date or identifier as times or numbers, if it tells of another column or of its holes."""
+    reason = None if table[name].hasnans else why_carried(name, table)
+    if reason in (_A_KEY, _A_KEY_OR_TEXT):
+        return _as_order(name, table)
+    dates = _as_dates(table[name]) if reason == _A_DATE else None
     return dates if dates is not None and _is_related(name, dates, table, to_holes=True) else None
 
 

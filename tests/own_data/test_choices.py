@@ -6,7 +6,9 @@ import pytest
 from scipy.special import expit
 
 import fastmc
+from fastmc.core.columns import Column
 from fastmc.methods.mi.mixing import mixing_notes, rhat
+from fastmc.own_data.hints import hints
 from tests.calibration import assert_calibrated, fits
 
 
@@ -207,3 +209,61 @@ def test_chains_that_have_not_mixed_are_named_with_advice_that_fits():
 def test_a_constant_trace_has_nothing_to_converge():
     assert rhat(np.full((5, 6, 2), 0.1)).tolist() == [1, 1]
     assert rhat(np.arange(5.0)[:, None, None] * np.ones((5, 6, 2))).tolist() == [np.inf, np.inf]
+
+
+def enrolled(rng, n=600):
+    """Later cases have higher outcomes and more holes. Without their order, the intercept is near -0.35."""
+    (x, e), order = rng.normal(size=(2, n)), np.linspace(-1.7, 1.7, n)
+    y = np.where(rng.random(n) < expit(order - 0.5), np.nan, x + e + order)
+    return pd.DataFrame({"id": np.arange(n) + 1001, "x": x, "y": y})
+
+
+@pytest.mark.parametrize("spelled", [int, "P{:05}".format])
+def test_an_order_of_enrolment_helps_to_impute(spelled):
+    def make(rng):
+        data = enrolled(rng)
+        return data.assign(id=data["id"].map(spelled)).sample(frac=1, random_state=rng)
+
+    assert_calibrated(fits(make, "y ~ .", "Intercept", 60), 0, bias=0.01, coverage=0.95)
+    data = make(np.random.default_rng(1))
+    assert list(fastmc.fit("y ~ .", data, method="mice", seed=1).table.index) == ["Intercept", "x"]
+    imputed = fastmc.mice(data, seed=1)
+    assert abs(imputed.fit("y ~ x").table["estimate"]["Intercept"]) < 0.18  # three SEs, given the order
+    assert imputed.complete(0)["id"].equals(data["id"])
+    assert any("'id' is related" in note for note in imputed.notes)
+
+
+@pytest.mark.parametrize("by", [[], ["y"], ["arm", "y"]])
+def test_an_identifier_that_is_unrelated_or_was_given_after_sorting_predicts_nothing(by):
+    rng = np.random.default_rng(1)
+    data = driven(rng)[0].assign(arm=rng.choice(list("abc"), 500)).sort_values(by).assign(id=range(500))
+    assert any("'id' looks like an identifier" in note for note in fastmc.mice(data, seed=1).notes)
+
+
+@pytest.mark.parametrize("noise", [0, 80])
+@pytest.mark.parametrize("log_odds", [lambda z: z**2 - 1.5, lambda z: z - 0.5])
+def test_a_driver_that_curves_with_the_outcome_is_squared(noise, log_odds):
+    def make(rng):
+        x, z, e = rng.normal(size=(3, 600))
+        y = np.where(rng.random(600) < expit(log_odds(z)), np.nan, x + z**2 - 1 + e)
+        return pd.DataFrame(rng.normal(size=(600, noise))).add_prefix("v").assign(x=x, z=50 + 10 * z, y=y)
+
+    assert_calibrated(fits(make, "y ~ x", "Intercept", 60), 0, bias=0.01)
+
+
+@pytest.mark.parametrize(
+    ("low", "top", "code"), [(1, 5, 9), (1, 5, 8), (0, 4, 7), (1, 7, 9), (1, 2, 9), (0, 1, 9)]
+)
+def test_a_lone_digit_beyond_a_scale_is_pointed_out(low, top, code):
+    rng = np.random.default_rng(1)
+    data = pd.DataFrame({"item": np.r_[code, rng.integers(low, top + 1, 199)], "y": rng.random(200)})
+    assert any(f"'item' holds {code}" in note for note in fastmc.fit("y ~ item", data).notes)
+
+
+def test_the_tail_of_a_count_is_seldom_taken_for_a_code():
+    rng, noted = np.random.default_rng(1), 0
+    for _ in range(1000):
+        mean, n = rng.uniform(0.5, 4), rng.choice([30, 200, 2000])
+        counts = 1.0 * rng.poisson(mean * rng.gamma(4, 0.25, n) ** rng.integers(2))
+        noted += bool(hints(Column("visits"), counts, (counts.min(), counts.max())))
+    assert noted <= 10

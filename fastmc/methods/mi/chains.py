@@ -16,9 +16,9 @@ from fastmc.analysis.fits import Details
 from fastmc.analysis.imputations import Imputations
 from fastmc.core.batch import Batch
 from fastmc.core.functions import Failure
+from fastmc.core.text import quoted
 from fastmc.errors import InputError
 from fastmc.methods.execution import Execution
-from fastmc.methods.giveaways import giveaway_note
 from fastmc.methods.method import Setting
 from fastmc.methods.mi.adjustments import adjustment_notes, collinearity_notes
 from fastmc.methods.mi.base import Drawer
@@ -92,6 +92,8 @@ class ChainedEquations:
 
     def _build(self, facts: Facts) -> tuple[ImputationModel, list[str]]:
         """A model, and the notes of every data set that gets it."""
+        if refusal := facts.verdict.refusal(self._setting.columns):
+            raise InputError(refusal)
         model, notes = ImputationModel(self._setting, self._choices, facts), []
         if self._choices.baseline is None:
             for analysis in self._setting.regressions:
@@ -100,9 +102,11 @@ class ChainedEquations:
             notes.append(
                 "the rows cannot bear all other columns, so only those that tell more than chance helped"
             )
-        if facts.giveaways:
-            notes.append(giveaway_note(self._setting.columns[j].name for j in sorted(facts.giveaways)))
-        if model.lacks_exclusion and facts.giveaways:
+        if facts.squared:
+            names = quoted((self._setting.columns[j].name for j in facts.squared), len(facts.squared))
+            notes.append(f"related to the holes, and to the values by a curve, so also squared: {names}")
+        notes += facts.verdict.notes(self._setting.columns)
+        if model.lacks_exclusion and facts.verdict.left_out:
             notes.append(NO_EXCLUSION)
         return model, notes
 

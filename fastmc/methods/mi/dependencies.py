@@ -15,7 +15,7 @@ from fastmc.core.columns import Column
 from fastmc.core.text import quoted
 from fastmc.errors import InputError
 from fastmc.methods.mi.blocks import can_be_a_block
-from fastmc.methods.mi.linear_search import EXACT, Relation, find_relations
+from fastmc.methods.mi.linear_search import EXACT, Relation, RelationSearch
 from fastmc.methods.mi.linear_system import LinearSystem
 from fastmc.methods.mi.recodings import Recoding, find_dummies, find_recoding
 from fastmc_kernels import IMPUTERS, NORM, Kind, Plan
@@ -67,8 +67,7 @@ class Dependencies:
     def search(self) -> None:
         self._find_recodings()
         self._merge_dummies()
-        self._find_exact()
-        self._find_rounded()
+        self._find_linear()
         self.changes_values = bool(self.notes)
         for j in self.derived:
             if self.plan.delta[j] or IMPUTERS.records[self.plan.imputers[j]].selection:
@@ -145,18 +144,25 @@ class Dependencies:
             )
         self._columns = tuple(columns)
 
-    def _search(self, tolerance: float) -> list[Relation]:
+    def _new_search(self) -> RelationSearch:
         numeric = [j for j, c in enumerate(self._columns) if c.levels <= 2 and j not in self.derived]
-        targets = [j for j in reversed(self._incomplete()) if j in numeric]
-        found = find_relations(self.values, numeric, targets, tolerance)
-        return [relation for relation in found if self._is_wanted(relation[0])]
+        return RelationSearch(self.values, numeric, [j for j in reversed(self._incomplete()) if j in numeric])
 
-    def _find_exact(self) -> None:
-        # The wider search comes first because it nearly always finds nothing, and then it is the only one.
-        self._close = self._search(NEAR)
-        relations = self._close and self._search(EXACT)
-        if not relations:
-            return
+    def _wanted(self, search: RelationSearch, tolerance: float) -> list[Relation]:
+        return [relation for relation in search.within(tolerance) if self._is_wanted(relation[0])]
+
+    def _find_linear(self) -> None:
+        # The widest search comes first because it nearly always finds nothing, and then it is the only one.
+        search = self._new_search()
+        self._close = self._wanted(search, NEAR)
+        if self._close and (exact := self._wanted(search, EXACT)):
+            self._solve_exact(exact)
+            search = self._new_search()
+            self._close = self._wanted(search, NEAR)
+        if self._close:
+            self._keep_rounded([found for found in self._wanted(search, _ROUNDED) if len(found[0]) > 2])
+
+    def _solve_exact(self, relations: list[Relation]) -> None:
         system = self._exact = LinearSystem(relations, self.values, self._columns)
         system.deduce(self.values)
         system.choose_derived(self.values, self._protected)
@@ -173,11 +179,9 @@ class Dependencies:
             if (holes[others].any(axis=0) & ~holes[j]).any() and can_be_a_block(holes, [j, *others]):
                 self.blocks.append([j, *others])
                 self.totals.append(j)
-        self._close = self._search(NEAR)
 
-    def _find_rounded(self) -> None:
+    def _keep_rounded(self, relations: list[Relation]) -> None:
         """Totals that hold but for rounding. Nothing is solved from them: only wider gaps are closed."""
-        relations = self._close and [found for found in self._search(_ROUNDED) if len(found[0]) > 2]
         if relations:
             self._rounded = LinearSystem(relations, self.values, self._columns)
             self._rounded.allow_observed_gaps(self.values)

@@ -9,9 +9,17 @@ import numpy as np
 
 from fastmc.core.batch import Batch
 from fastmc.core.columns import Column
-from fastmc.methods.giveaways import giveaways
+from fastmc.formulas.expressions import Design, Expression, variable
+from fastmc.methods.exclusions import Verdict, judge_columns
 from fastmc.methods.method import Setting
-from fastmc.methods.mi.auxiliary import MOST_IMPUTED_LEVELS, bearable, choose_auxiliary, effective_rows, width
+from fastmc.methods.mi.auxiliary import (
+    MOST_IMPUTED_LEVELS,
+    bearable,
+    choose_auxiliary,
+    effective_rows,
+    needs_square,
+    width,
+)
 from fastmc.methods.mi.choices import Choices
 from fastmc_kernels.compiler.jit import Floats, Integers
 
@@ -22,7 +30,8 @@ class Facts(NamedTuple):
     # Columns, each with the position of a label that no row has.
     unseen: frozenset[tuple[int, int]] = frozenset()
     holes_as_level: frozenset[int] = frozenset()  # helping factors with too many levels to impute
-    giveaways: frozenset[int] = frozenset()  # columns that a default selection equation cannot take
+    verdict: Verdict = Verdict()  # on the columns of a default selection equation
+    squared: tuple[int, ...] = ()  # helpers whose square is a predictor too
 
 
 def positions(values: Floats, stored: tuple[float, ...]) -> Integers:
@@ -50,11 +59,14 @@ class FactFinder:
         self.candidates = [j for j in sorted(offered) if j not in self._own]
         is_chosen = choices.auxiliary is None
         self._candidate_width = sum(width(setting.columns[j]) for j in self.candidates) if is_chosen else 0
-        # The columns with a default selection equation, and what it may take beyond the analyses'.
-        self._selected = [
-            j for j, own in choices.imputers.items() if own.selection and j not in choices.selection
-        ]
-        self._selectors = [j for j in self.candidates if j not in self._selected]
+        # For each default selection equation: what it may do without, its outcome's equation, and the outcome.
+        self._selections: list[tuple[set[int], Design | None, Design]] = []
+        selected = {j for j, own in choices.imputers.items() if own.selection and j not in choices.selection}
+        for j in sorted(selected):
+            equation = choices.predictors.get(j, choices.outcome_terms.get(j))
+            x = None if equation is None else Design(equation or [Expression()])
+            if optional := {*self.candidates, *(self._own - x.inputs if x else ())} - selected:
+                self._selections.append((optional, x, Design([variable(j)])))
         self._labelled = [
             j
             for j, column in enumerate(setting.columns)
@@ -107,18 +119,24 @@ class FactFinder:
         if self.must_choose(0):
             must_choose = self.must_choose(np.min([effective_rows(batch, j) for j in self._own], axis=0))
 
+        curvable = self.candidates if self._choices.baseline is None and not self._selections else []
+        targets = self._setting.incomplete & self._own if self._setting.analysed else self._setting.incomplete
+        is_curved = needs_square(batch, curvable, targets, self._own)
+
         def find(r: int) -> Facts:
             own, incomplete = batch[r : r + 1], self._setting.incomplete - complete.get(r, set())
             helpers = self._helpers(incomplete)
             if must_choose[r]:
                 helpers = choose_auxiliary(own, helpers, self._own)
-            given_away = [giveaways(own, self._selectors, j) for j in self._selected]
+            verdict = Verdict.joined(judge_columns(own, *selection) for selection in self._selections)
             return self._facts(helpers, incomplete)._replace(
-                unseen=frozenset(unseen.get(r, ())), giveaways=frozenset().union(*given_away)
+                unseen=frozenset(unseen.get(r, ())),
+                verdict=verdict,
+                squared=tuple(j for j in is_curved[r].nonzero()[0].tolist() if j in helpers),
             )
 
         usual = self._facts(self._helpers(self._setting.incomplete), self._setting.incomplete)
-        is_special = must_choose | bool(self._selected and self._selectors)
+        is_special = must_choose | is_curved.any(axis=1) | bool(self._selections)
         return [
             find(r) if is_special[r] or r in complete or r in unseen else usual for r in range(len(batch))
         ]

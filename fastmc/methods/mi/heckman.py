@@ -2,6 +2,8 @@
 
 import dataclasses
 
+import numpy as np
+
 from fastmc.analysis.fits import Details
 from fastmc.analysis.imputations import Imputations
 from fastmc.analysis.regression import Regression
@@ -9,8 +11,10 @@ from fastmc.core.columns import locate
 from fastmc.core.options import Equation, at
 from fastmc.errors import InputError
 from fastmc.formulas.formula import read_predictors
+from fastmc.methods.exclusions import assumption_note
 from fastmc.methods.heckman_ml import SelectionModel
 from fastmc.methods.method import EVERY_COLUMN, Mentions, Setting
+from fastmc.methods.mi.chains import ChainImputations
 from fastmc.methods.mi.choices import Choices
 from fastmc.methods.mi.mice import Mice
 from fastmc_kernels import STATUS_NAMES
@@ -19,10 +23,21 @@ from fastmc_kernels.families.probit import PROBIT
 from fastmc_kernels.imputers.heckman import HECKMAN
 
 
+def _exclusions(imputations: Imputations, j: int) -> set[int]:
+    """The columns that only the selection equation of column j had."""
+    if not isinstance(imputations, ChainImputations) or (model := imputations.model) is None:
+        return set()
+    selection, outcome = (
+        {c for place in np.flatnonzero(flags[model.used.index(j)]) for c in model.inputs[place].inputs}
+        for flags in (model.plan.selection, model.plan.predictors)
+    )
+    return selection - outcome
+
+
 class Heckman(Mice):
     """The outcome's own equation is the analysis's, unless `predictors` names another.
 
-    Without `selection`, that equation has every other column, and the analyses' further terms.
+    Without `selection`, that equation has those terms, and the columns that pass as exclusions.
     """
 
     outcome: str | None = None
@@ -64,6 +79,8 @@ class Heckman(Mice):
     def details(self, setting: Setting, imputations: Imputations, r: int) -> Details:
         details, j = super().details(setting, imputations, r), self._outcome(setting)
         is_binary = len(setting.columns[j].labels) == 2
+        if self.selection is None and (exclusions := _exclusions(imputations, j)):
+            details.notes.append(assumption_note(setting.columns, exclusions))
         for analysis in setting.regressions:
             if analysis.outcome_column == j:
                 plain = Regression(analysis.formula, PROBIT if is_binary else GAUSSIAN, setting.columns)

@@ -75,7 +75,7 @@ def _leading_complete(values: Floats, ranked: Integers) -> Floats:
     rows = np.flatnonzero(~np.isnan(values[ranked[0]]))
     rows, size = rows[:: -(-len(rows) // _MOST_ROWS) | 1], 0
     for column in ranked:
-        fewer = rows[~np.isnan(values[column, rows])]
+        fewer = rows.compress(~np.isnan(values[column].take(rows)))
         if len(fewer) < 1.5 * size + SPARE_ROWS:
             break
         rows, size = fewer, size + 1
@@ -98,12 +98,13 @@ def sum_by_holes(values: Floats, total: int, offered: Integers) -> Relation | No
     return _as_sum(values, [total, *parts.tolist()], np.ones(len(parts)))
 
 
-def _plain_sum(values: Floats, total: int, offered: Integers) -> Relation | None:
+def _plain_sum(values: Floats, total: int, offered: Integers, means: Floats) -> Relation | None:
     """Guess which columns add up to the total, and test that. A guess needs no rows to fit weights to."""
-    sample = values[:, ~np.isnan(values[total])]
-    parts, target = np.split(thinned(sample, [*offered, total]), [-1])
-    holes = np.isnan(parts)
-    centred = np.where(holes, 0.0, parts - np.nanmean(values[offered], axis=1, keepdims=True))
+    rows = np.flatnonzero(~np.isnan(values[total]))
+    rows = rows[:: thinning(len(rows))]
+    centred, target = values.take(rows, axis=1)[offered] - means[offered, None], values[[total]][:, rows]
+    holes = np.isnan(centred)
+    centred[holes] = 0.0
     trust = 1 / np.sqrt(0.01 + holes.sum(axis=0))
     weights = np.linalg.lstsq((np.r_[centred, np.ones_like(target)] * trust).T, target[0] * trust)[0][:-1]
     signs = np.sign(weights) * (np.abs(weights) > 0.5)
@@ -115,47 +116,71 @@ def _plain_sums(values: Floats, pool: Integers, unexplained: Floats, suspect: fl
     suspects = np.argsort(unexplained, kind="stable")[: np.count_nonzero(unexplained < suspect)]
     if not len(suspects):
         return []
-    sd, sums, misses = np.array([np.nanstd(values[j]) for j in pool]), list[Relation](), 0
+    means, sd, sums, misses = np.zeros(len(values)), np.zeros(len(pool)), list[Relation](), 0
+    for place, j in enumerate(pool):
+        if len(seen := values[j][~np.isnan(values[j])]):
+            means[j], sd[place] = seen.mean(), seen.std()
     for place in suspects:
         offered = pool[(sd > 0) & (1.2 * sd < sd[place]) & ~np.isin(pool, [found[0][0] for found in sums])]
         if len(offered) < 2:
             continue
         total = int(pool[place])
-        if relation := sum_by_holes(values, total, offered) or _plain_sum(values, total, offered):
+        if relation := sum_by_holes(values, total, offered) or _plain_sum(values, total, offered, means):
             sums.append(relation)
         elif (misses := misses + 1) == _MOST_MISSES:
             break
     return sums
 
 
+class RelationSearch:
+    """Independent relations among the candidates, each explaining one of the targets.
+
+    A wide table has no complete rows, so each target is tested with its likeliest partners alone. What no
+    tolerance changes is done once, so `values` must stay as they are.
+    """
+
+    def __init__(self, values: Floats, candidates: list[int], targets: list[int]) -> None:
+        self._values, self._targets, self._pool = values, targets, np.array(candidates)
+        self._screenings: dict[bytes, tuple[Floats, float]] = {}
+        self._sums: list[Relation] = []
+        if len(candidates) < 2 or values.shape[1] < SPARE_ROWS + 2:
+            self._targets = []
+        elif _complete(thinned(values, self._pool)).shape[1] < 2 * len(candidates) + SPARE_ROWS:
+            precision, suspect = self._screened(self._pool)
+            sums = _plain_sums(values, self._pool, 1 / precision.diagonal(), suspect)
+            self._sums = [found for found in sums if not set(targets).isdisjoint(found[0])]
+            if self._sums:
+                self._pool = np.setdiff1d(self._pool, [members[0] for members, _, _ in self._sums])
+
+    def _screened(self, pool: Integers) -> tuple[Floats, float]:
+        """Only the first pool's is kept: each relation that is found leaves another."""
+        if (screened := self._screenings.get(pool.tobytes())) is None:
+            screened = _screen(thinned(self._values, pool))
+            if pool is self._pool:
+                self._screenings[pool.tobytes()] = screened
+        return screened
+
+    def within(self, tolerance: float) -> list[Relation]:
+        values, pool, relations = self._values, self._pool, list(self._sums)
+        if not self._targets:
+            return relations
+        precision, suspect = self._screened(pool)
+        for target in (target for target in self._targets if target in pool):
+            place = int(np.searchsorted(pool, target))
+            if precision[place, place] * suspect < 1:
+                continue
+            closeness = precision[place] ** 2 / precision.diagonal()
+            closeness[place] = np.inf
+            ranked = pool[np.argsort(-closeness, kind="stable")]
+            members = ranked[_needed(_leading_complete(values, ranked), tolerance)].tolist()
+            if members and (relation := _confirm(values, members, tolerance)):
+                relations.append(relation)
+                pool = np.delete(pool, place)
+                precision, suspect = self._screened(pool)
+        return relations
+
+
 def find_relations(
     values: Floats, candidates: list[int], targets: list[int], tolerance: float
 ) -> list[Relation]:
-    """Independent relations among the candidates, each explaining one of the targets.
-
-    A wide table has no complete rows, so each target is tested with its likeliest partners alone.
-    """
-    relations: list[Relation] = []
-    if len(candidates) < 2 or values.shape[1] < SPARE_ROWS + 2:
-        return relations
-    pool = np.array(candidates)
-    precision, suspect = _screen(thinned(values, pool))
-    if _complete(thinned(values, pool)).shape[1] < 2 * len(pool) + SPARE_ROWS:
-        sums = _plain_sums(values, pool, 1 / precision.diagonal(), suspect)
-        relations = [found for found in sums if not set(targets).isdisjoint(found[0])]
-    if relations:
-        pool = np.setdiff1d(pool, [members[0] for members, _, _ in relations])
-        precision, suspect = _screen(thinned(values, pool))
-    for target in (target for target in targets if target in pool):
-        place = int(np.searchsorted(pool, target))
-        if precision[place, place] * suspect < 1:
-            continue
-        closeness = precision[place] ** 2 / precision.diagonal()
-        closeness[place] = np.inf
-        ranked = pool[np.argsort(-closeness, kind="stable")]
-        members = ranked[_needed(_leading_complete(values, ranked), tolerance)].tolist()
-        if members and (relation := _confirm(values, members, tolerance)):
-            relations.append(relation)
-            pool = np.delete(pool, place)
-            precision, suspect = _screen(thinned(values, pool))
-    return relations
+    return RelationSearch(values, candidates, targets).within(tolerance)

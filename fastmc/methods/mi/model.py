@@ -48,6 +48,7 @@ class ImputationModel:
         predictors = {**equations, **choices.predictors}
         selection = {j: self._as_inputs(terms) for j, terms in choices.selection.items()}
         further = self._as_inputs(term for analysis in setting.regressions for term in analysis.x.expressions)
+        further += [variable(j) * variable(j) for j in facts.squared]
         by_default = list(dict.fromkeys([*map(variable, self.used), *(further if choices.predicts else ())]))
         named = [term for terms in (*predictors.values(), *selection.values()) for term in terms]
         self.inputs = list(dict.fromkeys([*by_default, *named]))
@@ -68,7 +69,7 @@ class ImputationModel:
             np.array([choices.delta.get(j, 0.0) for j in self.used] + [0.0] * extra, np.float64),
             choices.donors,
         )
-        self.plan.selection[:, [self.places[variable(j)] for j in facts.giveaways if j in self.used]] = False
+        self.plan.selection[:, [bool(term.inputs & facts.verdict.left_out) for term in self.inputs]] = False
 
     def _check_factors(self) -> None:
         for j in {j for analysis in self._setting.regressions for j in analysis.factors} & self.incomplete:
