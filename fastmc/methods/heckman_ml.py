@@ -107,6 +107,7 @@ class HeckmanMl(Method):
 
     families = ("gaussian", "probit")
     rows = "covariates"
+    takes_weights = False
 
     selection: Equation = EVERY_COLUMN
 
