@@ -67,8 +67,8 @@ class Verdict(NamedTuple):
 
 def assumption_note(columns: Sequence[Column], exclusions: Collection[int]) -> str:
     return (
-        f"the result assumes that the outcome itself is unrelated to {_names(columns, exclusions)}, given its "
-        "predictors; the data cannot prove that, so give selection (--selection) if you doubt it"
+        f"the result assumes that the outcome itself is unrelated to {_names(columns, exclusions)}, given "
+        "its predictors; the data cannot prove that, so give selection (--selection) if you doubt it"
     )
 
 

@@ -35,7 +35,7 @@ def _looks_like_codes(name: str, values: Floats) -> bool:
 
 
 def _is_beyond_a_scale(values: Floats) -> bool:
-    """Whether unused numbers part 7, 8 or 9 from a scale whose top answer is too common for a count's tail."""
+    """Whether unused numbers part 7, 8 or 9 from a scale whose top is too common for a count's tail."""
     seen = values[~np.isnan(values)]
     if seen.min() < 0 or (seen % 1).any():
         return False

@@ -248,7 +248,8 @@ def test_a_driver_that_curves_with_the_outcome_is_squared(noise, log_odds):
         y = np.where(rng.random(600) < expit(log_odds(z)), np.nan, x + z**2 - 1 + e)
         return pd.DataFrame(rng.normal(size=(600, noise))).add_prefix("v").assign(x=x, z=50 + 10 * z, y=y)
 
-    assert_calibrated(fits(make, "y ~ x", "Intercept", 60), 0, bias=0.01)
+    # The curve's ends have no donors, which is another matter than the choice of predictors.
+    assert_calibrated(fits(make, "y ~ x", "Intercept", 60, imputers={"y": "norm"}), 0, bias=0.01)
 
 
 @pytest.mark.parametrize(

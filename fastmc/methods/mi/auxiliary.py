@@ -63,13 +63,14 @@ def choose_auxiliary(batch: Batch, candidates: Sequence[int], own: Collection[in
     columns, members = batch.columns, sorted({*candidates, *own})
     size = sum(width(columns[j]) for j in candidates) * batch.values.shape[2]
     step = -(-size // _MOST_VALUES) | 1
-    values, observed = (np.ascontiguousarray(part[0, :, ::step]) for part in (batch.values, batch.observed))
+    values = np.ascontiguousarray(batch.values[0, :, ::step])
+    observed = np.ascontiguousarray(batch.observed[0, :, ::step])
     rows = [(j, level) for j in members for level in range(1, columns[j].levels) or [np.nan]]
     owners, levels = np.array([j for j, _ in rows], np.int64), np.array([level for _, level in rows], float)
     design = standardised_rows(values, observed, owners, levels)
     is_own, chosen = np.zeros((2, len(columns)), bool)
     is_own[list(own)] = True
-    has_holes = (~observed.all(axis=1)).tolist()
+    has_holes = [not is_whole for is_whole in np.ravel(observed.all(axis=1)).tolist()]
     targets, incomplete = [j for j in sorted(own) if has_holes[j]], [j for j in members if has_holes[j]]
     for j in targets:
         # A total's parts are observed wherever it is.

@@ -59,7 +59,7 @@ class FactFinder:
         self.candidates = [j for j in sorted(offered) if j not in self._own]
         is_chosen = choices.auxiliary is None
         self._candidate_width = sum(width(setting.columns[j]) for j in self.candidates) if is_chosen else 0
-        # For each default selection equation: what it may do without, its outcome's equation, and the outcome.
+        # For each default selection equation: what it may leave out, the outcome's equation, the outcome.
         self._selections: list[tuple[set[int], Design | None, Design]] = []
         selected = {j for j, own in choices.imputers.items() if own.selection and j not in choices.selection}
         for j in sorted(selected):
