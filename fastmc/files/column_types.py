@@ -109,7 +109,7 @@ def _typed(grid: Grid, name: str, mark: str | None, options: ReadOptions) -> pa.
     if fields.null_count == len(fields):
         return pa.nulls(len(fields), pa.float64())
     if (numbers := parse_numbers(grid, name, mark, options)) is not None:
-        if options.decimal is None and pa.types.is_floating(numbers.type):
+        if pa.types.is_floating(numbers.type) and not (options.decimal or grid.is_stored_text):
             check_not_codes(grid, name, mark or ".")
         return numbers
     labels, counts = pc.value_counts(fields.drop_null()).flatten()

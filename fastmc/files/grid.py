@@ -25,6 +25,7 @@ class Grid:
     point_is_decimal: bool
     row_names: str | None = None
     decimal: str | None = None  # the mark, if the kind of file settles it
+    is_stored_text: bool = False  # the file's type says so, and codes are then kept without asking
     problems: Problems = field(default_factory=Problems)
 
     def locate(self, name: str, chosen: pa.Array) -> tuple[str, str]:

@@ -71,7 +71,7 @@ def _fields(values: pa.Array) -> pa.Array:
 
 
 def _from_text(name: str, fields: pa.Array, options: ReadOptions) -> pd.Series:
-    grid = Grid({name: fields}, np.arange(len(fields)) + 1, "row", point_is_decimal=True)
+    grid = Grid({name: fields}, np.arange(len(fields)) + 1, "row", point_is_decimal=True, is_stored_text=True)
     column = typed_columns(grid, options)[name]
     if grid.problems.of_columns:
         raise InputError(grid.problems.of_columns[name])
