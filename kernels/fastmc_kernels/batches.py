@@ -54,11 +54,13 @@ def ampute_batch(
 
 
 @kernel
-def survey_batch(values: Floats, observed: Flags, plan: Plan, p: int, at_least: int) -> Integers:
+def survey_batch(
+    values: Floats, observed: Flags, plan: Plan, anchored: Flags, p: int, at_least: int
+) -> Integers:
     """The `survey` of each replication."""
     sweeps = np.empty(len(values), np.int64)
     for r in range(len(values)):
-        sweeps[r] = survey(values[r], observed[r], plan, p, at_least)
+        sweeps[r] = survey(values[r], observed[r], plan, anchored, p, at_least)
     return sweeps
 
 
@@ -78,11 +80,11 @@ def impute_batch(
     A `schedule` with steps is that of the only replication. Returns for each its status, the column at
     fault, and `Chain.adjusted`. `trace` is the last one's.
     """
-    replications, p, _ = values.shape
+    (replications, p, _), every_row = values.shape, np.zeros(0, np.bool_)
     status, culprit = np.zeros(replications, np.int64), np.zeros(replications, np.int64)
     adjusted = np.zeros((replications, p, p), np.bool_)
     for r in range(replications):
-        chain = build_chain(values[r], observed[r], plan, schedule)
+        chain = build_chain(values[r], observed[r], plan, schedule, every_row)
         status[r], culprit[r] = run_chains(rng, chain, iterations[r], out[r], trace)
         for a in range(p):
             for b in range(p):

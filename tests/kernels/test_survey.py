@@ -15,7 +15,8 @@ from tests.reference import mixing
 
 def survey(data, levels, at_least=5):
     values = np.ascontiguousarray(data.T[None])
-    return survey_batch(values, ~np.isnan(values), default_plan(np.array(levels)), len(levels), at_least)[0]
+    plan, anchored = default_plan(np.array(levels)), np.zeros(len(levels), bool)
+    return survey_batch(values, ~np.isnan(values), plan, anchored, len(levels), at_least)[0]
 
 
 def correlated(rng):
@@ -92,7 +93,7 @@ def test_a_nested_schedule_is_a_sequence_of_blocked_steps():
         p = rng.integers(2, 9)
         risks = rng.random((3, 30))[rng.integers(3, size=p)]
         observed = risks > rng.choice([0, 0.2, 0.4, 0.6], (p, 1))
-        schedule = nested_schedule(observed, default_plan(np.zeros(p, np.int64)), np.zeros(p, bool))
+        schedule = nested_schedule(observed, default_plan(np.zeros(p, np.int64)), *np.zeros((2, p), bool))
         assert sorted(schedule.columns) == np.flatnonzero(~observed.all(axis=1)).tolist()
         stale = set()
         for j, left_out in zip(schedule.columns, schedule.left_out, strict=True):

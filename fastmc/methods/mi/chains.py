@@ -136,7 +136,7 @@ class ChainedEquations:
         """For each replication the sweeps that it needs, or UNSURE, or _NOT_FINITE."""
         p = len(model.columns)
         if self._choices.predicts:
-            needed = survey_batch(data.values, data.observed, model.plan, p, self._at_least)
+            needed = survey_batch(data.values, data.observed, model.plan, model.anchored, p, self._at_least)
         else:
             needed = np.full(len(data), self._at_least)
         if model.derived.expressions:

@@ -32,7 +32,7 @@ class PlannedChains:
         last = np.isin(range(len(values)), self._found.totals)
         places = {j: place for place, j in enumerate(model.used)}
         inputs = [{places[j] for j in term.inputs} for term in model.inputs]
-        self._planner = Planner(self.plan, self.data, last, inputs)
+        self._planner = Planner(self.plan, self.data, last, model.anchored, inputs)
         for members in self._found.blocks:
             self._planner.join(members)
         self.schedule = self._planner.schedule()

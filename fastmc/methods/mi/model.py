@@ -60,7 +60,7 @@ class ImputationModel:
                 f"and {setting.columns[unusable[0]].name} is not"
             )
 
-        extra = len(self.derived.expressions)
+        extra, self.anchored = len(self.derived.expressions), np.zeros(len(self.inputs), bool)
         self.plan = Plan(
             np.array([*map(IMPUTERS.number, self.imputers)] + [DEFAULTS[Kind.CONTINUOUS]] * extra, np.int64),
             np.array([column.levels for column in self.columns] + [0] * extra, np.int64),

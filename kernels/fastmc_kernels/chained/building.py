@@ -34,7 +34,21 @@ def _split_cases(observed: Flags, order: Indices) -> int:
 
 
 @routine
-def _place_columns(observed: Flags, plan: Plan, columns: np.ndarray, order: Indices) -> tuple[int, int]:
+def _drop_ignored(ignored: Flags, column: np.record, order: Indices) -> None:
+    """Take the ignored cases out of the observed ones, and close the gap."""
+    size = 0
+    for i in range(column.observed):
+        order[size] = order[i]
+        size += not ignored[order[i]]
+    for i in range(column.missing):
+        order[size + i] = order[column.observed + i]
+    column.observed = size
+
+
+@routine
+def _place_columns(
+    observed: Flags, ignored: Flags, plan: Plan, columns: np.ndarray, order: Indices
+) -> tuple[int, int]:
     """Give each column its rows of the design and its imputed values; returns how many there are of each."""
     height, values = 1, 0
     for j in range(len(columns)):
@@ -43,6 +57,8 @@ def _place_columns(observed: Flags, plan: Plan, columns: np.ndarray, order: Indi
         column.low, column.high = -math.inf, math.inf
         column.observed = _split_cases(observed[j], order[j])
         column.missing, column.list = observed.shape[1] - column.observed, j
+        if len(ignored):
+            _drop_ignored(ignored, column, order[j])
         column.row, column.width, column.first_value = height, max(column.levels - 1, 1), values
         height += column.width + has_selection(column.imputer)
         values += column.missing
@@ -61,7 +77,7 @@ def _label_rows(columns: np.ndarray, rows: np.ndarray) -> None:
 
 
 @routine
-def _share_room(columns: np.ndarray, height: int) -> tuple[Room, int]:
+def _share_room(columns: np.ndarray, height: int, n: int) -> tuple[Room, int]:
     """Room for all imputers, and the most recipients. What they keep adds up, and the rest is shared."""
     kept = parameters = fitted_rows = fitted_cases = recipient_rows = recipients = 0
     scratch_rows = 1  # the chain's own
@@ -75,7 +91,7 @@ def _share_room(columns: np.ndarray, height: int) -> tuple[Room, int]:
             column.predictors,
             column.selectors,
             height,
-            column.has_parts,
+            column.has_parts | (column.observed + column.missing < n),
         )
         own = room_for(column.imputer, shape)
         column.first_kept, column.kept = kept, own.kept
@@ -93,7 +109,7 @@ def _staggered(n: int) -> int:
 
 
 @routine
-def _standardise(chain: Chain, r: int, cases: Indices) -> None:
+def standardise(chain: Chain, r: int, cases: Indices) -> None:
     """Centre and scale a design row by its values at `cases`; a constant one becomes zero."""
     row, values, n = chain.rows[r], chain.design[r], chain.values.shape[1]
     if len(cases):
@@ -124,14 +140,15 @@ def _fill_design(chain: Chain, observed: Flags) -> None:
             _check_codes(values, cases, column.levels)
         for level in range(column.width):
             out = chain.design[column.row + level]
-            for i in cases:
-                out[i] = values[i] == level + 1 if column.levels else values[i]
-            _standardise(chain, column.row + level, cases)
+            for i in range(n):
+                own = values[i] == level + 1 if column.levels else values[i]
+                out[i] = own if observed[j, i] else 0.0
+            standardise(chain, column.row + level, cases)
         if has_selection(column.imputer):
             missingness = column.row + column.width
             for i in range(n):
                 chain.design[missingness, i] = not observed[j, i]
-            _standardise(chain, missingness, chain.order[j][:n])
+            standardise(chain, missingness, chain.order[j][:n])
 
 
 @setup
@@ -145,8 +162,11 @@ def _mark_parts(schedule: Schedule, columns: np.ndarray) -> None:
 
 
 @setup
-def build_chain(values: Floats, observed: Flags, plan: Plan, schedule: Schedule) -> Chain:
-    """A chain for C-contiguous values and observed, both (p, n), which it only reads."""
+def build_chain(values: Floats, observed: Flags, plan: Plan, schedule: Schedule, ignored: Flags) -> Chain:
+    """A chain for C-contiguous values and observed, both (p, n), which it only reads.
+
+    The `ignored` rows are imputed, but inform no model. If there are none, it may be empty.
+    """
     p, n = values.shape
     if observed.shape != values.shape or p == 0 or n > MOST_ROWS:
         raise ValueError(
@@ -154,14 +174,14 @@ def build_chain(values: Floats, observed: Flags, plan: Plan, schedule: Schedule)
         )
     check_plan(plan, p)
     columns, order = np.zeros(p, COLUMN), np.empty((p + 1, n + 1), np.uint32)
-    height, missing_values = _place_columns(observed, plan, columns, order)
+    height, missing_values = _place_columns(observed, ignored, plan, columns, order)
     rows = np.zeros(height, ROW)
     _label_rows(columns, rows)
 
     predictor_rows, selector_rows = np.zeros((p, height + 1), np.int64), np.zeros((p, height + 1), np.int64)
-    if len(schedule.columns) == 0:
-        schedule = nested_schedule(observed, plan, np.zeros(p, np.bool_))
     chosen, nothing = np.empty((2, p, p), np.bool_), np.zeros(p, np.bool_)
+    if len(schedule.columns) == 0:
+        schedule = nested_schedule(observed, plan, nothing, nothing)
     for j in range(p):
         for c in range(p):
             chosen[0, j, c], chosen[1, j, c] = plan.predictors[j, c], plan.selection[j, c]
@@ -171,7 +191,7 @@ def build_chain(values: Floats, observed: Flags, plan: Plan, schedule: Schedule)
         if not columns[j].has_parts:  # the others get room for their whole model
             choose_model(chosen, schedule.left_out[step], j, columns[j], rows, predictor_rows, selector_rows)
 
-    room, most_recipients = _share_room(columns, height)
+    room, most_recipients = _share_room(columns, height, n)
     all_values = np.zeros(missing_values + most_recipients)
     chain = Chain(
         cells=all_values[:missing_values],

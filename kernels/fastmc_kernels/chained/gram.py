@@ -24,13 +24,14 @@ def observed_gram(chain: Chain, j: int) -> None:
     """Put the Gram matrix of column j's predictors and itself, where it is observed, in `work.information`.
 
     `recipients` takes those rows at the missing cases. `fitted` is used only if these are the majority, or
-    if the column is imputed in parts.
+    if the visit is without some cases.
     """
     column, information = chain.columns[j], chain.work.information
     rows = chain.predictor_rows[j][: column.predictors + 1]
     recipients = chain.recipients[: len(rows)]
     gather_rows(chain.design, rows, missing_cases(chain, j), recipients)
-    if not column.has_parts and column.missing <= column.observed:
+    has_all = not column.has_parts and column.observed + column.missing == chain.values.shape[1]
+    if has_all and column.missing <= column.observed:
         weighted_cross(recipients, recipients, None, column.missing, information, 0, 0)
         for a in range(len(rows)):
             for b in range(a, len(rows)):
@@ -39,7 +40,7 @@ def observed_gram(chain: Chain, j: int) -> None:
         fitted = chain.fitted[: len(rows)]
         gather_rows(chain.design, rows, observed_cases(chain, j), fitted)
         weighted_cross(fitted, fitted, None, column.observed, information, 0, 0)
-    column.has_gram = not column.has_parts
+    column.has_gram = has_all
 
 
 @inlined
@@ -76,6 +77,14 @@ def _add_recipients(chain: Chain, j: int) -> None:
 
 
 @inlined
+def update_row(chain: Chain, r: int) -> None:
+    """Bring G up to date with one row of the design."""
+    project(chain.design, chain.design[r], chain.values.shape[1], chain.gram[r])
+    for t in range(len(chain.design)):
+        chain.gram[t, r] = chain.gram[r, t]
+
+
+@inlined
 def update_gram(chain: Chain, j: int) -> None:
     """Bring G up to date, after column j's imputations have been installed."""
     column = chain.columns[j]
@@ -83,6 +92,4 @@ def update_gram(chain: Chain, j: int) -> None:
         _add_recipients(chain, j)
         return
     for r in range(column.row, column.row + column.width):
-        project(chain.design, chain.design[r], chain.values.shape[1], chain.gram[r])
-        for t in range(len(chain.design)):
-            chain.gram[t, r] = chain.gram[r, t]
+        update_row(chain, r)

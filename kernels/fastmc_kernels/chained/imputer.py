@@ -26,7 +26,7 @@ class Shape(NamedTuple):
     predictors: int
     selectors: int
     design_rows: int
-    has_parts: int  # if so, each visit has some of the missing cases, and may have fewer predictors
+    has_parts: int  # if so, a visit is without some cases, and may have fewer predictors
 
 
 class Room(NamedTuple):

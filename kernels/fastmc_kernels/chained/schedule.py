@@ -31,12 +31,13 @@ def _covers(observed: Flags, outer: int, inner: int) -> bool:
 
 
 @setup
-def nest(observed: Flags, plan: Plan, last: Flags) -> tuple[Integers, Integers]:
+def nest(observed: Flags, plan: Plan, last: Flags, anchored: Flags) -> tuple[Integers, Integers]:
     """Each column's parent, and the incomplete columns in an order where each directly follows its offspring.
 
     A parent is missing wherever its child is, so it says nothing of the child's holes. Of such columns it
     is the one with fewest. Among columns with the same holes, categories come before numbers, and those
     marked `last` after both. A column that is not missing at random, by its imputer or a delta, is no parent.
+    Nor is an `anchored` one, which no step may leave out.
     """
     p, n = observed.shape
     rank, parents, size = np.zeros(p, np.int64), np.full(p, NO_PARENT), np.ones(p, np.int64)
@@ -47,7 +48,7 @@ def nest(observed: Flags, plan: Plan, last: Flags) -> tuple[Integers, Integers]:
             holes -= is_observed
         if holes:
             is_shifted = has_selection(plan.imputers[j]) or plan.delta[j] != 0.0
-            standing = 0 if is_shifted else 3 if last[j] else 1 if plan.levels[j] else 2
+            standing = 0 if is_shifted or anchored[j] else 3 if last[j] else 1 if plan.levels[j] else 2
             rank[j], place = 4 * holes + standing, incomplete
             while place and rank[ranked[place - 1]] > rank[j]:
                 ranked[place] = ranked[place - 1]
@@ -78,9 +79,9 @@ def nest(observed: Flags, plan: Plan, last: Flags) -> tuple[Integers, Integers]:
 
 
 @kernel
-def nested_schedule(observed: Flags, plan: Plan, last: Flags) -> Schedule:
+def nested_schedule(observed: Flags, plan: Plan, last: Flags, anchored: Flags) -> Schedule:
     """A step for each incomplete column, without its ancestors. Dropout is then exact in one sweep."""
-    parents, order = nest(observed, plan, last)
+    parents, order = nest(observed, plan, last, anchored)
     left_out = np.zeros((len(order), len(observed)), np.bool_)
     for step in range(len(order)):
         ancestor = parents[order[step]]

@@ -212,14 +212,14 @@ def thinned_design(values: Floats, observed: Flags, levels: Integers) -> tuple[F
 
 
 @setup
-def survey(values: Floats, observed: Flags, plan: Plan, p: int, at_least: int) -> int:
+def survey(values: Floats, observed: Flags, plan: Plan, anchored: Flags, p: int, at_least: int) -> int:
     """The sweeps that data need on their nested schedule, or UNSURE if they need a closer look.
 
     The first p of the plan's columns are the data's own, and the rest derived from them. The tests for
     columns that determine others are necessary conditions of all that a search can find.
     """
     levels, is_incomplete = plan.levels[:p], np.zeros(p, np.bool_)
-    parents, order = nest(observed, plan, np.zeros(len(values), np.bool_))
+    parents, order = nest(observed, plan, np.zeros(len(values), np.bool_), anchored)
     if len(order) == 0:
         return at_least
     for j in order:

@@ -79,6 +79,16 @@ def _visit_some(rng: Generator, reference: Any, step: int) -> int:
     return status
 
 
+@inlined
+def visit_step(rng: Generator, reference: Any, step: int, refit: bool) -> int:
+    """Draw a step's holes with its column's imputer."""
+    j = reference[0].schedule.columns[step]
+    column = reference[0].columns[j]
+    if column.has_parts:
+        return _visit_some(rng, reference, step)
+    return visit(column.imputer, rng, reference, j, refit)
+
+
 @routine
 def sweep_once(rng: Generator, reference: Any, is_first: bool, tolerance: float) -> tuple[int, int]:
     """Refit and redraw, step by step. The chain comes by reference, as imputers take it."""
@@ -86,10 +96,7 @@ def sweep_once(rng: Generator, reference: Any, is_first: bool, tolerance: float)
     for step, j in enumerate(chain.schedule.columns):
         column = chain.columns[j]
         column.is_first_sweep, column.tolerance = is_first, tolerance
-        if column.has_parts:
-            status = _visit_some(rng, reference, step)
-        else:
-            status = visit(column.imputer, rng, reference, j, True)
+        status = visit_step(rng, reference, step, True)
         if status != OK:
             return status, j
         install(chain, j)
@@ -98,7 +105,7 @@ def sweep_once(rng: Generator, reference: Any, is_first: bool, tolerance: float)
 
 
 @routine
-def _record(chain: Chain, trace: Floats) -> None:
+def record_trace(chain: Chain, trace: Floats) -> None:
     """trace[j] takes the mean and SD of column j's imputations. Scratch rows may hold a fit still."""
     for j in range(len(trace)):
         values = imputed(chain, j)
@@ -121,7 +128,7 @@ def _run_chain(rng: Generator, reference: Any, iterations: int, trace: Floats) -
         tolerance = FINAL_DRAW if iteration == iterations - 1 else INTERMEDIATE_DRAW
         status, column = sweep_once(rng, reference, iteration == 0, tolerance)
         if trace.shape[1]:
-            _record(chain, trace[iteration])
+            record_trace(chain, trace[iteration])
     return status, column
 
 
@@ -138,7 +145,7 @@ def _draw_alone(rng: Generator, reference: Any, j: int, is_first: bool, trace: F
     status = visit(column.imputer, rng, reference, j, is_first)
     if trace.shape[1]:
         for iteration in range(len(trace)):
-            _record(chain, trace[iteration])
+            record_trace(chain, trace[iteration])
     return status, j
 
 

@@ -49,9 +49,14 @@ def no_baseline(sample: Sample, work: Workspace) -> None:
     pass
 
 
+@inlined
+def no_dispersion(sample: Sample, work: Workspace) -> float:
+    return 1.0
+
+
 @dataclass(frozen=True)
 class Family:
-    """A kind of regression. `fit`, `log_density`, `scores` and `baseline` are compiled functions.
+    """A kind of regression. `fit`, `log_density` and the three after them are compiled functions.
 
     fit(sample, work): maximises the weighted likelihood from `work.theta`, which holds the coefficients
         of `sample.x`, then the extra parameters, then a scale that is 1 unless the fit sets it. It leaves
@@ -61,6 +66,8 @@ class Family:
     scores(sample, work, out): after a fit, gives `out` a row for each parameter, with the derivatives of
         each case's weighted log-likelihood. Without it there are no robust standard errors.
     baseline(sample, work): at `work.theta`, turns `sample.y` into what `log_density` reads.
+    dispersion(sample, work): after a fit, may set the scale to allow for outcomes that vary more than the
+        likelihood says. It returns by what factor the coefficients' variances are then too small.
     outcome: the kinds that each of the outcome's columns may have.
     wrapper: for several columns, the function that a formula wraps them in, as in `Surv(time, event)`.
     intercept: False if the family cannot estimate one, so that formulas lose theirs.
@@ -72,6 +79,7 @@ class Family:
     takes_offset: whether the fit reads `sample.offset`.
     takes_strata: whether the outcome may have a further column, with each case's stratum from 0.
     suits_plain_imputation: whether models that are linear in the outcome impute its covariates well.
+    imputer: the name of the one that draws its outcome as it models it, if the default does not.
     mean(eta): NumPy's function for the outcome's mean and its derivative, if eta settles them.
     ratio: what the exponential of a coefficient is the ratio of, such as "odds".
     scratch_rows: how many rows of `work.rows` the fit uses.
@@ -89,11 +97,13 @@ class Family:
     scratch_rows: int = SCRATCH_ROWS
     scores: Callable[[Sample, Workspace, Floats], None] | None = None
     baseline: Callable[[Sample, Workspace], None] = no_baseline
+    dispersion: Callable[[Sample, Workspace], float] = no_dispersion
     centred: bool = False
     not_negative: bool = False
     takes_offset: bool = False
     takes_strata: bool = False
     suits_plain_imputation: bool = False
+    imputer: str = ""
     mean: Callable[[Floats], tuple[Floats, Floats]] | None = None
     ratio: str = ""
 
@@ -162,10 +172,22 @@ def _baseline_unit(number: int) -> Any:
     return family_baseline
 
 
+def _dispersion_unit(number: int) -> Any:
+    dispersion = FAMILIES.records[number].dispersion
+
+    @unit_calling(dispersion)
+    def family_dispersion(sample: Sample, work: Workspace) -> float:
+        return dispersion(sample, work)
+
+    return family_dispersion
+
+
 FIT = Socket("family_fit", [Sample, Workspace], Search, _fit_unit)
 DENSITY = Socket("family_density", [Matrix, Floats, Floats, int, Floats], None, _density_unit)
 SCORES = Socket("family_scores", [Sample, Workspace, Matrix], None, _scores_unit)
 BASELINE = Socket("family_baseline", [Sample, Workspace], None, _baseline_unit)
+DISPERSION = Socket("family_dispersion", [Sample, Workspace], float, _dispersion_unit)
+set_dispersion = DISPERSION.call
 fit_sample, add_log_densities, case_scores, set_baseline = FIT.call, DENSITY.call, SCORES.call, BASELINE.call
 
 

@@ -121,5 +121,6 @@ GAUSSIAN = Family(
     scores=scores,
     takes_offset=True,
     suits_plain_imputation=True,
+    imputer="norm",
     mean=mean,
 )

@@ -6,13 +6,15 @@ import numpy as np
 
 from fastmc_kernels.compiler.jit import Floats, routine
 from fastmc_kernels.compiler.lanes import WIDTH, count, first_of, load, splat, store, total, where
-from fastmc_kernels.families.family import Family, Sample
+from fastmc_kernels.families.family import Family, Sample, linear_predictor
 from fastmc_kernels.families.single_index import index_search, judge_concave
 from fastmc_kernels.kinds import Kind
 from fastmc_kernels.numerics.linalg import dot
 from fastmc_kernels.numerics.newton import Search, Workspace
 from fastmc_kernels.numerics.special import exp, log, log_factorial
 from fastmc_kernels.status import SINGULAR
+
+_LEAST_EXCESS = 1e-8
 
 
 @routine
@@ -57,10 +59,31 @@ def fit(sample: Sample, work: Workspace) -> Search:
 
 
 @routine
+def dispersion(sample: Sample, work: Workspace) -> float:
+    """The scale is 1 + a, with the a by moments of a negative binomial, whose variance is mu + a mu^2."""
+    linear_predictor(sample.x, work.theta, sample.offset, sample.n, work.rows[0])
+    excess = means = squares = splat(0.0)
+    for i in range(0, sample.n, WIDTH):
+        weight, counts, mean = load(sample.weight, i), load(sample.y, 0, i), exp(load(work.rows, 0, i))
+        mean = where(weight > 0.0, mean, 1.0)
+        excess += weight * ((counts - mean) * (counts - mean) - counts) / mean
+        means, squares = means + weight * mean, squares + weight * mean * mean
+    a = max(total(excess) / total(means), 0.0)
+    work.theta[len(sample.x)] = 1.0 + a
+    return 1.0 + a * total(squares) / total(means)
+
+
+@routine
 def log_density(y: Floats, eta: Floats, further: Floats, n: int, out: Floats) -> None:
+    """With a scale above 1 it is that of `dispersion`, less the part that has no eta."""
+    a = further[0] - 1.0
     for i in range(0, n, WIDTH):
         index, counts = load(eta, i), load(y, 0, i)
-        store(out, i, load(out, i) + counts * index - exp(index) - log_factorial(counts))
+        if a > _LEAST_EXCESS:
+            rest = (counts + 1.0 / a) * log(1.0 + a * exp(index))
+        else:
+            rest = exp(index) + log_factorial(counts)
+        store(out, i, load(out, i) + counts * index - rest)
 
 
 def mean(eta: Floats) -> tuple[Floats, Floats]:
@@ -73,6 +96,8 @@ POISSON = Family(
     log_density,
     outcome=(Kind.COUNT | Kind.BINARY,),
     scores=scores,
+    dispersion=dispersion,
+    imputer="poisson",
     not_negative=True,
     takes_offset=True,
     mean=mean,
