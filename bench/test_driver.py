@@ -6,10 +6,12 @@ import psutil
 
 import fastmc
 from bench.processes import peak_megabytes
+from fastmc.engine.planning import task_seconds
 from tests.loopback import Cluster
 
 CHEAP = {"methods": ["full", "listwise"]}
 ROWS_OF_A_ONE_SECOND_TASK = 6500  # in the mnar-logistic grid
+CORES = 500
 
 
 def test_memory_stays_flat(benchmark, figure, tmp_path):
@@ -37,7 +39,8 @@ def test_intake(benchmark, figure, tmp_path, monkeypatch):
 
     The processes share those cores, so each one's capacity is tasks per second of its own CPU time.
     """
-    monkeypatch.setattr("fastmc.engine.planning._MOST_TASK_ROWS", ROWS_OF_A_ONE_SECOND_TASK)
+    seconds = task_seconds(whole=3600 * CORES, workers=CORES)
+    monkeypatch.setattr("fastmc.engine.planning._MOST_TASK_ROWS", int(seconds * ROWS_OF_A_ONE_SECOND_TASK))
     where = {"n": 50, "prop": 0.1, "mechanism": "mar-weak", "covariates": "complete"}
     with Cluster(tmp_path) as cluster:
         cluster.add_worker()
@@ -56,4 +59,5 @@ def test_intake(benchmark, figure, tmp_path, monkeypatch):
         "Tasks a second that the driver, and the Dask scheduler, can take in",
         f"{driver:,.0f}, {scheduling:,.0f}",
     )
-    figure("Cores that they could keep busy with one-second tasks", f"{min(driver, scheduling):,.0f}", "500")
+    work = f"Cores that they could keep busy with the {seconds:g}-second tasks that {CORES} cores get"
+    figure(work, f"{min(driver, scheduling) * seconds:,.0f}", str(CORES))

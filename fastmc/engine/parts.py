@@ -29,7 +29,7 @@ from fastmc_kernels import STATUS_NAMES
 _FOOTER_KEY, _NOTES_KEY = b"fastmc", b"fastmc notes"
 _STUDY_KEY, _LEVELS_KEY, _CHECKSUM_KEY = b"fastmc study", b"fastmc levels", b"fastmc checksum"
 TEXT_COLUMNS, _WHOLE_COLUMNS = ("method", "term", "status", "message"), ("replication", "n_used")
-_MEASURED = ("estimate", "se", "lower", "upper", FMI)
+_MEASURED = ("estimate", "se", "lower", "upper")
 _LONGEST_MESSAGE = 500
 
 

@@ -1,6 +1,7 @@
 """Which tasks are still to do, and how large they should be.
 
-A run first probes each cell. The probes' times then size the remaining tasks to about a second.
+A run first probes each cell. The probes' times then size the remaining tasks to about a second, or to more on
+a cluster of hundreds of cores.
 """
 
 import itertools
@@ -21,6 +22,7 @@ PILOT_REPLICATIONS = 200
 _TASK_SECONDS = 1.0
 _SHORTEST_TASK_SECONDS = 0.1
 _TASKS_PER_WORKER = 8  # at least, so that the workers finish together
+_MOST_TASKS_A_SECOND = 200  # well within what one Dask scheduler takes in
 _MOST_TASK_ROWS = 100_000
 _FUNCTION_PROBES = 40  # failures of a user's function, over all cells, before a run gives up on it
 
@@ -90,6 +92,14 @@ def probes(work: Sequence[tuple[Job, Sequence[Entry]]], workers: int) -> list[Ta
     return tasks
 
 
+def task_seconds(whole: float, workers: int) -> float:
+    """How long each task should take, of work that takes `whole` seconds on one core."""
+    if workers == 1:  # nobody to finish together with
+        return _TASK_SECONDS
+    shortest = max(_SHORTEST_TASK_SECONDS, workers / _MOST_TASKS_A_SECOND)
+    return max(min(_TASK_SECONDS, whole / workers / _TASKS_PER_WORKER), shortest)
+
+
 def sized_tasks(work: Sequence[tuple[Job, Sequence[Entry]]], workers: int) -> list[Task]:
     """All that remains, ordered so that the cells advance together and progress predicts the time left."""
     timed = [
@@ -97,10 +107,7 @@ def sized_tasks(work: Sequence[tuple[Job, Sequence[Entry]]], workers: int) -> li
         for job, entries in work
         for t in remaining(job, entries)
     ]
-    whole = sum(seconds * task.replications for _, task, seconds in timed)
-    wanted = min(_TASK_SECONDS, max(whole / workers / _TASKS_PER_WORKER, _SHORTEST_TASK_SECONDS))
-    if workers == 1:  # nobody to finish together with
-        wanted = _TASK_SECONDS
+    wanted = task_seconds(sum(seconds * task.replications for _, task, seconds in timed), workers)
     placed = []
     for number, (job, task, seconds) in enumerate(timed):
         size = min(round(wanted / seconds), _MOST_TASK_ROWS // (len(task.methods) * job.terms))

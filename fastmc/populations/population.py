@@ -1,5 +1,6 @@
 """A population: described entry by entry, or a user's function."""
 
+import copy
 import sys
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -79,6 +80,10 @@ class Population(Protocol):
         """As `generate`, without the hidden columns."""
         return self.generate(rng, replications, spoiled).with_columns(self.shown)
 
+    def for_large_samples(self) -> "Population":
+        """The population to pool rows from. Cells that differ only in n get the same one, if possible."""
+        return self
+
 
 def _read_distribution(entry: Any) -> Distribution:
     is_expression = isinstance(entry, Mapping) and "expression" in entry
@@ -121,6 +126,13 @@ class DescribedPopulation(Population):
             raise InputError(f'population: it needs a column{which}, such as x = {{ dist = "normal" }}')
         with at("population.n"):
             self.n = self._size(entries.get("n"))
+
+    def for_large_samples(self) -> Population:
+        if any(source.rows for source in self.sources):
+            return self
+        shared = copy.copy(self)
+        shared.n, shared.identity = _CALIBRATION_N, repr(self._read_so_far)
+        return shared
 
     def _add(self, source: Source) -> None:
         self.generated += source.columns

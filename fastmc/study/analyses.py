@@ -64,6 +64,7 @@ def _truth(stated: Any, population: Population, analysis: Analysis, known: dict[
     if stated == COMPLETE_DATA:
         return None
     if stated == LARGE_SAMPLE:
+        population = population.for_large_samples()
         key = repr((population.identity, analysis.identity))
         return lambda: (
             known[key] if key in known else known.setdefault(key, large_sample_truth(population, analysis))

@@ -80,7 +80,8 @@ def _large_sample(population: Population, rng: Generator, size: int) -> Batch:
             raise RunError(f"drawing the large sample for the true values failed: {error!r}") from error
         if 2 * len(spoiled) > len(drawn):
             raise RunError(f"drawing the large sample for the true values failed: {spoiled[min(spoiled)]}")
-        parts.append(np.concatenate(np.delete(drawn.values, list(spoiled), axis=0), axis=1))
+        kept = np.delete(drawn.values, list(spoiled), axis=0) if spoiled else drawn.values
+        parts.append(kept.swapaxes(0, 1).reshape(len(drawn.columns), -1))
         rows += parts[-1].shape[1]
         if spoiled:  # half as many rows will do, where a second draw would double them
             break

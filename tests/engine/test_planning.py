@@ -22,3 +22,9 @@ def test_the_rest_is_cut_into_whole_blocks_of_about_a_second():
     done = [Entry(Task({}, ("a",), 0, 70), (0.7,), 0.0, False)]
     tasks = sized_tasks([(job(50, 2030), done)], 1)
     assert spans(tasks) == [(70, 150), *((start, min(start + 100, 2030)) for start in range(150, 2030, 100))]
+
+
+def test_a_large_cluster_gets_longer_tasks():
+    done = [Entry(Task({}, ("a",), 0, 100), (1.0,), 0.0, False)]
+    sizes = [sized_tasks([(job(50, 500_000), done)], workers)[0].replications for workers in (100, 1000)]
+    assert sizes == [100, 500]

@@ -131,6 +131,19 @@ def test_scores_change_no_estimate_and_do_not_depend_on_the_schedule(tmp_path):
     assert fastmc.open_run(tmp_path).extent == "4 cells x 120 replications"
 
 
+def test_a_benchmark_split_over_runs_merges_into_the_whole(tmp_path):
+    study = benchmark(
+        {"one": {"method": "mice", "m": 3}, "mice": {"m": 2}},
+        prop="$prop",
+        grid={"prop": [0.1, 0.3]},
+        replications=60,
+    )
+    fastmc.run(study, tmp_path / "a", methods=["mice"], replications=17, workers=1)
+    fastmc.run(study, tmp_path / "b", where={"prop": 0.3}, workers=1)
+    fastmc.merge([tmp_path / "a", tmp_path / "b"], tmp_path / "both")
+    assert_same_rows(fastmc.run(study, tmp_path / "both", workers=1), fastmc.run(study, workers=2))
+
+
 def test_failures_and_replications_without_holes_are_counted_apart():
     def fragile(rng, data):
         if rng.random() < 0.3:

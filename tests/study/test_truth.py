@@ -135,6 +135,18 @@ def test_the_error_of_a_large_sample_truth_is_in_the_monte_carlo_ses(tmp_path, m
     assert replications_for(rows, error / 2) == np.inf
 
 
+def test_cells_that_differ_in_n_share_a_large_sample_truth(monkeypatch):
+    monkeypatch.setattr("fastmc.study.truth._LARGE_SAMPLE_ROWS", 1000)
+    population = {"n": "$n", "x": NORMAL, "y": NORMAL | {"coef": {"x": "$slope"}}}
+    analysis, grid = {"formula": "y ~ x", "truth": "large-sample"}, {"n": [20, 70], "slope": [1, 2]}
+    study = one_cell(population, analysis=analysis, grid=grid)
+    truths = [study.scenario(cell).truths[0]() for cell in study.factors.cells({"slope": 2})]
+    assert truths[0] is truths[1]
+    alone = one_cell(population, analysis=analysis, grid={"n": [70], "slope": [2]})
+    assert alone.scenario({"n": 70, "slope": 2}).truths[0]().values.tolist() == truths[0].values.tolist()
+    assert study.scenario({"n": 20, "slope": 1}).truths[0]().values[1] == pytest.approx(1, abs=0.05)
+
+
 def test_a_large_sample_leaves_out_replications_without_data():
     population = {"n": 50, "x": NORMAL | {"mean": 3}, "y": NORMAL | {"coef": {"log(x)": 1}}}
     assert truth_of(population, "y ~ log(x)", truth="large-sample") == [0, pytest.approx(1, abs=0.004)]

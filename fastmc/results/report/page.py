@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from fastmc.core.measure_names import SCORES, describe
+from fastmc.core.measure_names import SCORES, TRUTH_SE, describe
 from fastmc.results.measures.overview import extent, first_terms
 from fastmc.results.measures.slicing import cell_numbers, factors_of, split_terms, varying
 from fastmc.results.plots.charts import MAX_LOLLIPOP_ROWS
@@ -88,6 +88,8 @@ def _imputers(record: Mapping[str, Any]) -> dict[str, str]:
 def _truth(results: PlottedRun, rows: pd.DataFrame) -> str:
     low, high = (f"{value:.6g}" for value in (rows["truth"].min(), rows["truth"].max()))
     span = "unknown" if rows["truth"].isna().all() else low if low == high else f"{low} to {high}, by cell"
+    if rows[TRUTH_SE].any():
+        return f"{span}, from a large sample, with a Monte Carlo SE of up to {rows[TRUTH_SE].max():.2g}"
     if rows["term"].iloc[0] in results.record.get("sample_truth", ()):
         return f"each replication's complete-data estimate (on average {span}), so it has no coverage"
     return span
