@@ -106,6 +106,15 @@ def test_a_benchmark_from_toml_meets_theory(tmp_path):
     pd.testing.assert_frame_equal(again, summary)
 
 
+def test_the_terminal_keeps_the_number_of_columns_apart_and_names_idle_methods():
+    population = {"n": 30, "x": {"dist": "correlated-normal", "columns": "$p", "correlation": 0.5}}
+    study = benchmark({"listwise": {}, "mean": {}}, population, grid={"p": [12, 20]})
+    print_summary(fastmc.run(study, replications=3), Console(file=(screen := io.StringIO()), width=100))
+    lines = screen.getvalue().splitlines()
+    assert lines[1] == "No estimates or imputed values came from listwise."
+    assert [line.split()[0] for line in lines if "imputed(x1)" in line] == ["12", "20"]
+
+
 def test_the_report_has_the_scores_beside_time(tmp_path):
     results = fastmc.run(benchmark({"mice": {"m": 2}}, measures=["imputed_rmse"]), tmp_path, replications=3)
     assert "RMSE of imputed values against time" in results.report().read_text("utf-8")
@@ -180,7 +189,10 @@ def test_the_missing_information_of_an_unrelated_column_is_its_share_of_holes():
     population = {"n": 1000, "x": {"dist": "normal"}, "y": {"dist": "normal"}}
     methods = {"listwise": {}, "mice": {"m": 100, "imputers": {"y": "norm"}}}
     changes = {"grid": {}, "population": population, "missing": {"columns": ["y"], "prop": 0.3}}
-    summary = fastmc.run(small(**changes, methods=methods), replications=30).summary().set_index("method")
+    results = fastmc.run(small(**changes, methods=methods), replications=30)
+    summary = results.summary().set_index("method")
+    print_summary(results, Console(file=(screen := io.StringIO()), width=120))
+    assert screen.getvalue().splitlines()[1].split()[-2:] == ["fmi", "failed"]
     assert summary.fmi[["full", "listwise"]].isna().all()
     assert ((summary.fmi["mice"] - 0.3).abs() < 4 * summary.fmi_mcse["mice"]).all()
 

@@ -9,7 +9,15 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from fastmc.core.measure_names import ABSOLUTE_BIAS, DISTANCE, IMPUTED_RMSE, MISCLASSIFIED
+from fastmc.core.measure_names import (
+    ABSOLUTE_BIAS,
+    BENCHMARK,
+    DISTANCE,
+    FMI,
+    IMPUTED_RMSE,
+    MISCLASSIFIED,
+    own_measures,
+)
 from fastmc.core.text import printable
 from fastmc.results.measures.overview import (
     as_text,
@@ -49,15 +57,18 @@ def print_summary(results: MeasuredRun, console: Console | None = None, stored: 
     console = console or Console()
     summary = results.summary()
     console.print(Text(printable(f"{results.name}: {results.extent}; Monte Carlo SEs in brackets"), "bold"))
+    timings, with_rows = results.timings(), {BENCHMARK, *summary["method"]}
+    if idle := [label for label in timings["method"].unique() if label not in with_rows]:
+        console.print(Text(printable(f"No estimates or imputed values came from {', '.join(idle)}."), "dim"))
     if summary.empty:
         return
     notes: list[str] = []
     estimated, imputed = split_terms(summary)
     if len(estimated):
-        notes += _print_terms(estimated, _performance, console)
+        notes += _print_terms(estimated, _performance, console, cells_first=False)
     if len(imputed):
         console.print(end="\n" if len(estimated) else "")
-        notes += _print_terms(imputed, functools.partial(_scores, results.timings()), console)
+        notes += _print_terms(imputed, functools.partial(_scores, timings), console, cells_first=True)
     counts = fits(summary)
     if failures := failure_totals(counts):
         notes.append(f"Failed fits, left out: {failures}.")
@@ -75,18 +86,23 @@ def print_summary(results: MeasuredRun, console: Console | None = None, stored: 
     console.print(Text(ending), soft_wrap=True)
 
 
-def _print_terms(summary: pd.DataFrame, measures: Measures, console: Console) -> list[str]:
-    """Print one table, and return the notes on it."""
+def _print_terms(summary: pd.DataFrame, measures: Measures, console: Console, cells_first: bool) -> list[str]:
+    """Print one table, and return the notes on it. With `cells_first`, terms give way before cells do."""
     terms = summary["term"].unique().tolist()
     room = max(MAX_ROWS // summary["method"].nunique(), 1)
+    if cells_first:
+        room = room // cell_numbers(summary).nunique() or room
     shown_terms = first_terms(terms, room)
     shown = summary[summary["term"].isin(shown_terms)]
 
     factors, notes = varying(summary, factors_of(summary)), []
     labels, numbers = _columns(shown, [*factors, "term", "method"], measures, pooled=False)
-    if factors and (len(shown) > MAX_ROWS or _widths(labels).sum() + _widths(numbers).sum() > console.width):
+    needed = _width(labels, numbers.drop(columns=FMI, errors="ignore"))
+    if factors and (len(shown) > MAX_ROWS or needed > console.width):
         labels, numbers = _columns(shown, ["term", "method"], measures, pooled=True)
         notes.append(f"Means over {cell_numbers(summary).nunique():,} cells.")
+    if _width(labels, numbers) + len(labels.columns) + len(numbers.columns) > console.width:
+        numbers = numbers.drop(columns=FMI, errors="ignore")  # it must not squeeze the others
     notes += explain_marks(numbers)
     if hidden := [str(term) for term in terms if term not in shown_terms]:
         notes.append(f"Not shown: {', '.join(hidden) if len(hidden) <= 3 else f'{len(hidden)} more terms'}.")
@@ -97,6 +113,8 @@ def _print_terms(summary: pd.DataFrame, measures: Measures, console: Console) ->
 def _performance(summary: pd.DataFrame, by: list[str], pooled: bool) -> pd.DataFrame:
     headings = {ABSOLUTE_BIAS: "|bias|"} if pooled else {"bias": "bias"}
     headings |= {"arb": "ARB", "emp_se": "emp. SE", "coverage": "coverage"}
+    if FMI in own_measures(summary.columns) and summary[FMI].notna().any():
+        headings[FMI] = FMI
     return pd.DataFrame({title: as_text(average(summary, name, by)) for name, title in headings.items()})
 
 
@@ -126,10 +144,14 @@ def _widths(text: pd.DataFrame) -> pd.Series:
     return pd.Series({name: max(map(cell_len, [name, *text[name]])) + 1 for name in text})
 
 
+def _width(*parts: pd.DataFrame) -> int:
+    return sum(int(_widths(part).sum()) for part in parts)
+
+
 def _table(labels: pd.DataFrame, numbers: pd.DataFrame, screen: int) -> Table:
     """Long labels wrap; a number is never cut short, even if the line then overruns the screen."""
     for loose, tight in ((r"\(0\.", "(."), (r"\b0\.", "."), (" ", "")):
-        if _widths(labels).sum() + _widths(numbers).sum() - 1 > screen:
+        if _width(labels, numbers) - 1 > screen:
             numbers = numbers.replace(loose, tight, regex=True)
     label_widths, number_widths = _widths(labels) - 1, _widths(numbers) - 1
     gaps = len(label_widths) + len(number_widths) - 1
