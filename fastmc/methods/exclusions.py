@@ -138,5 +138,7 @@ def judge_columns(batch: Batch, candidates: Collection[int], x: Design | None, y
         kept, together = _without_the_doubtful(cases, strong)
         if together < (_UNLIKELY if len(kept) > 1 else _BEYOND_DOUBT):
             return Verdict(marks, contradicted=frozenset(strong))
+        if together <= _DOUBTFUL:
+            kept = []
         return Verdict(marks, frozenset(offered).difference(strong), frozenset(strong).difference(kept))
     return _among_weak_columns(cases, relevance)._replace(giveaways=marks)

@@ -78,6 +78,20 @@ def test_without_a_safe_exclusion_it_asks_for_one(family, method, design):
     )
 
 
+@pytest.mark.parametrize("method", ["heckman-ml", "heckman"])
+def test_an_offset_is_refused(method):
+    data, _ = selected(np.random.default_rng(1))
+    with pytest.raises(fastmc.InputError, match="takes no weights, offset"):
+        fastmc.fit("y ~ x + offset(w)", data, method=method)
+
+
+@pytest.mark.parametrize("family", ["poisson", "ordinal"])
+def test_counts_and_grades_are_refused(family):
+    data, _ = selected(np.random.default_rng(1))
+    with pytest.raises(fastmc.InputError, match="imputes normal or binary values"):
+        fastmc.fit("y ~ x", data.assign(y=data["y"].clip(0, 3).round()), family, "heckman")
+
+
 @pytest.mark.parametrize("outcome", ["normal", "skewed", "binary"])
 def test_valid_exclusions_are_rejected_no_more_than_by_chance(outcome):
     p_values = []

@@ -40,6 +40,8 @@ class Heckman(Mice):
     Without `selection`, that equation has those terms, and the columns that pass as exclusions.
     """
 
+    takes_weights = False
+
     outcome: str | None = None
     selection: Equation | None = None
 
@@ -60,6 +62,13 @@ class Heckman(Mice):
         choices, j = super().choices(setting), self._outcome(setting)
         terms = [term for a in setting.regressions if a.outcome_column == j for term in a.x.expressions]
         is_binary = len(setting.columns[j].labels) == 2
+        for analysis in setting.regressions:
+            family = analysis.family
+            if j in analysis.y.inputs and not is_binary and (family.not_negative or family.has_levels):
+                raise InputError(
+                    f"it imputes normal or binary values, and {setting.columns[j].name!r} is the outcome of "
+                    f"a {family.name} model; use mice with a delta"
+                )
         choices = dataclasses.replace(
             choices,
             imputers={**choices.imputers, j: HECKMAN},
