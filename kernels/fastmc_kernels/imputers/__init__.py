@@ -10,6 +10,8 @@ LOGREG = IMPUTERS.add("logreg:LOGREG")
 POLYREG = IMPUTERS.add("polyreg:POLYREG")
 HECKMAN = IMPUTERS.add("heckman:HECKMAN")
 LRD = IMPUTERS.add("lrd:LRD")
+CART = IMPUTERS.add("cart:CART")
+RF = IMPUTERS.add("rf:RF")
 
 DEFAULTS = {
     Kind.CONTINUOUS: LRD,

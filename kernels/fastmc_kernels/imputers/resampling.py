@@ -1,0 +1,20 @@
+"""Bootstrap samples, as weights of the cases."""
+
+from fastmc_kernels.compiler.jit import Floats, Generator, inlined, unsigned
+from fastmc_kernels.numerics.linalg import fill
+from fastmc_kernels.sampling.truncated import random_index
+
+
+@inlined
+def resample(rng: Generator, n: int, weight: Floats) -> None:
+    """How often each of n cases is in a sample of n, drawn with replacement."""
+    fill(weight, 0, n, 0.0)
+    for _ in range(n):
+        weight[unsigned(random_index(rng, n))] += 1.0
+
+
+@inlined
+def reweigh(rng: Generator, n: int, weight: Floats) -> None:
+    """Rubin's (1981) Bayesian bootstrap, in which no case drops out."""
+    for i in range(n):
+        weight[i] = rng.standard_exponential()

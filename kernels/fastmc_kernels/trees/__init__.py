@@ -1,0 +1,1 @@
+"""Classification and regression trees (Breiman, Friedman, Olshen and Stone 1984)."""
