@@ -20,7 +20,7 @@ from fastmc_kernels.trees.subsets import cut_levels
 _TIE = 1e-9  # of a node's impurity
 
 
-@inlined
+@routine
 def _plant(grower: Grower) -> None:
     """The root has every donor and recipient, and in its lists the donors that have weight."""
     n, root, listed = len(grower.y), grower.nodes[0], 0
@@ -56,7 +56,7 @@ def _search(rng: Generator | None, grower: Grower, node: np.record, candidates: 
     return best
 
 
-@inlined
+@routine
 def _pass_down(grower: Grower, node: np.record, cases: Indices, are_donors: bool) -> int:
     """Move the cases that go left to the front; returns how many they are."""
     values, is_factor, left = grower.x[node.predictor], grower.levels[node.predictor] > 2, 0
@@ -72,13 +72,16 @@ def _pass_down(grower: Grower, node: np.record, cases: Indices, are_donors: bool
     return left
 
 
-@inlined
+@routine
 def _divide_lists(grower: Grower, node: np.record, middle: int) -> None:
-    for t in range(len(grower.levels)):
-        out, left, right = grower.lists[1 - node.layer, t], node.start, middle
-        for entry in grower.lists[node.layer, t][node.start : node.stop]:
+    source, target = grower.lists[node.layer], grower.lists[1 - node.layer]
+    start, stop = node.start, node.stop
+    for t in range(len(source)):
+        left, right = start, middle
+        for i in range(start, stop):
+            entry = source[t, unsigned(i)]
             is_left = grower.is_left[case_of(entry)]
-            out[unsigned(right + (left - right) * is_left)] = entry
+            target[t, unsigned(left if is_left else right)] = entry
             left, right = left + is_left, right + 1 - is_left
 
 

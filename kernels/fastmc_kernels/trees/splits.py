@@ -58,17 +58,19 @@ def _may_cut(entries: Integers, i: int, left: float, contest: Contest) -> bool:
     return differs & (min(left, contest.size - left) >= contest.leaf_size)
 
 
-@inlined
+@routine
 def cut_numbers(grower: Grower, entries: Integers, contest: Contest, bar: float) -> tuple[int, float]:
     """The last entry left of the best cut whose gain exceeds `bar`, or NO_SPLIT; and the new bar."""
-    best, left, score = NO_SPLIT, 0.0, 0.0
+    best, left, score, per_row = NO_SPLIT, 0.0, 0.0, bar / contest.size
     for i in range(len(entries) - 1):
         case = case_of(entries[i])
         left += grower.weight[case]
         score += grower.score[case]
-        gain = score * score * contest.size / (left * (contest.size - left))
-        wins = (gain > bar) & _may_cut(entries, i, left, contest)
-        best, bar = i if wins else best, gain + contest.margin if wins else bar
+        spread = left * (contest.size - left)
+        # Few cuts beat the bar, so the others are spared the division and the tests.
+        if score * score > per_row * spread and _may_cut(entries, i, left, contest):
+            best, bar = i, score * score * contest.size / spread + contest.margin
+            per_row = bar / contest.size
     return best, bar
 
 
