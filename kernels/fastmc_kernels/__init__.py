@@ -45,3 +45,4 @@ from fastmc_kernels.sampling.truncated import truncated_normal, truncated_normal
 from fastmc_kernels.selection.heckman_ml import fit_heckman
 from fastmc_kernels.selection.ibrahim_lipsitz import em_step, fit_ibrahim_lipsitz
 from fastmc_kernels.status import BOUNDARY, NOT_CONVERGED, OK, SEPARATED, SINGULAR, STATUS_NAMES, TOO_FEW_ROWS
+from fastmc_kernels.trees.tree import grow_tree

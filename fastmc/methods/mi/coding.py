@@ -37,7 +37,7 @@ def _has_levels(column: Column, imputer: Imputer | None, is_factor: bool, count:
         return not (imputer and imputer.ranks and column.ordered and count > 2)
     if imputer is None:
         return is_factor
-    takes_levels = (Kind.BINARY if count == 2 else Kind.NOMINAL) in imputer.kinds
+    takes_levels = bool(imputer.kinds & (Kind.BINARY if count == 2 else Kind.NOMINAL | Kind.ORDINAL))
     return takes_levels and (is_factor or not imputer.kinds & Kind.NUMBERS)
 
 
@@ -74,7 +74,11 @@ def code_column(
     has_levels = _has_levels(column, imputer, j in choices.factors, len(stored))
     if has_levels:
         coded = column.coded or column.labels != (0, 1)
-        seen = Column(column.name, tuple(range(len(stored))), coded, column.ordered)
+        # Numbers have an order, for an imputer that needs one.
+        ordered = column.ordered or (
+            not column.coded and imputer is not None and Kind.NOMINAL not in imputer.kinds
+        )
+        seen = Column(column.name, tuple(range(len(stored))), coded, ordered)
     else:
         seen = Column(column.name, counts=column.counts)
     if seen.levels > MOST_LEVELS:

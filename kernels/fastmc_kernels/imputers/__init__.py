@@ -12,13 +12,17 @@ HECKMAN = IMPUTERS.add("heckman:HECKMAN")
 LRD = IMPUTERS.add("lrd:LRD")
 CART = IMPUTERS.add("cart:CART")
 RF = IMPUTERS.add("rf:RF")
+POLR = IMPUTERS.add("polr:POLR")
+POISSON_IMPUTER = IMPUTERS.add("poisson:POISSON")  # POISSON is the family
+NORM_BOOT = IMPUTERS.add("norm_boot:NORM_BOOT")
+NORM_NOB = IMPUTERS.add("norm_nob:NORM_NOB")
 
 DEFAULTS = {
     Kind.CONTINUOUS: LRD,
     Kind.COUNT: LRD,
     Kind.BINARY: LOGREG,
     Kind.NOMINAL: POLYREG,
-    Kind.ORDINAL: POLYREG,
+    Kind.ORDINAL: POLR,
 }
 # For numbers with a delta. Matching cannot leave the observed range, so it would deliver a smaller shift.
 DEFAULT_IF_SHIFTED = NORM

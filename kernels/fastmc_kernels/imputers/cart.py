@@ -32,7 +32,10 @@ def fit(chain: Chain, j: int) -> int:
         if node.predictor == NO_PREDICTOR:
             for case in grower.recipients[node.first_recipient :][: node.recipients]:
                 i = signed(case) - len(grower.y)
-                chain.recipients[_FIRST_DONOR, i], chain.recipients[_DONORS, i] = node.first_donor, node.donors
+                chain.recipients[_FIRST_DONOR, i], chain.recipients[_DONORS, i] = (
+                    node.first_donor,
+                    node.donors,
+                )
     for i in range(len(grower.y)):
         chain.fitted[0, i] = grower.y[grower.donors[i]]
     return OK

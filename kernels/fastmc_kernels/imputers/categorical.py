@@ -16,6 +16,7 @@ from fastmc_kernels.chained.imputer import Room, Shape
 from fastmc_kernels.compiler.jit import Floats, Generator, inlined, routine
 from fastmc_kernels.compiler.lanes import WIDTH, load, maximum, splat, store
 from fastmc_kernels.imputers.pseudo_cases import add_pseudo_cases, room_for_pseudo_cases
+from fastmc_kernels.imputers.resampling import BOOTSTRAP_TOLERANCE, PROBES, WIDEST_VARIANCE, reweigh
 from fastmc_kernels.imputers.warm_starts import remember_fit, warm_start
 from fastmc_kernels.numerics.linalg import copy, dot, fill, predict, solve_lower
 from fastmc_kernels.numerics.newton import FINAL_DRAW, Search, draw_parameters
@@ -23,9 +24,6 @@ from fastmc_kernels.numerics.special import exp
 from fastmc_kernels.status import NOT_CONVERGED, OK
 
 _CASES, _BOOTSTRAPS, _RESCALES = -3, -2, -1  # kept after the warm starts
-_PROBES = 8
-_WIDEST_VARIANCE = 4.0  # of a recipient's log-odds
-_BOOTSTRAP_TOLERANCE = 0.1
 _NEGLIGIBLE = 0.25  # of an intercept's standard error
 _SCALINGS = 3
 
@@ -81,19 +79,15 @@ def _fitted_data(chain: Chain, j: int) -> tuple[Floats, Floats, Floats]:
 
 @inlined
 def _is_far_from_normal(chain: Chain, j: int) -> bool:
-    """Whether the normal approximation leaves some recipient's log-odds very uncertain.
-
-    That is the mark of near-perfect prediction, where the likelihood is steep on one side and flat on the
-    other. A normal draw would then put cases on the side that the data rule out.
-    """
+    """Whether the normal approximation leaves some recipient's log-odds very uncertain."""
     column, contrast = chain.columns[j], chain.work.gradient
     k, size = column.predictors, column.predictors * column.width
-    for probe in range(min(_PROBES, column.missing)):
-        i, level = probe * column.missing // min(_PROBES, column.missing), probe % column.width
+    for probe in range(min(PROBES, column.missing)):
+        i, level = probe * column.missing // min(PROBES, column.missing), probe % column.width
         fill(contrast, 0, size, 0.0)
         for t in range(k):
             contrast[level * k + t] = chain.recipients[t, i]
-        if solve_lower(chain.work.factor, size, contrast) > _WIDEST_VARIANCE:
+        if solve_lower(chain.work.factor, size, contrast) > WIDEST_VARIANCE:
             return True
     return False
 
@@ -177,9 +171,8 @@ def categorical_imputer(maximise: Callable[..., Search]) -> tuple[Callable[..., 
         size = column.predictors * column.width
         if own[_BOOTSTRAPS]:
             x, y, weight = _fitted_data(chain, j)
-            for i in range(column.observed):
-                weight[i] = rng.standard_exponential()
-            if maximise(x, y, weight, int(own[_CASES]), work, _BOOTSTRAP_TOLERANCE).status != OK:
+            reweigh(rng, column.observed, weight)
+            if maximise(x, y, weight, int(own[_CASES]), work, BOOTSTRAP_TOLERANCE).status != OK:
                 return NOT_CONVERGED
             copy(work.theta, work.step, size)
         else:

@@ -2,12 +2,13 @@
 
 import math
 
-from fastmc_kernels.chained.chain import Chain, kept
+from fastmc_kernels.chained.chain import Chain, imputed, kept
 from fastmc_kernels.chained.gram import factor_predictors, observed_gram
 from fastmc_kernels.chained.imputer import Room, Shape
-from fastmc_kernels.compiler.jit import Generator, inlined
-from fastmc_kernels.numerics.linalg import cholesky, solve_lower, solve_upper
+from fastmc_kernels.compiler.jit import Floats, Generator, inlined
+from fastmc_kernels.numerics.linalg import cholesky, predict, solve_lower, solve_upper
 from fastmc_kernels.numerics.newton import draw_parameters
+from fastmc_kernels.sampling.truncated import fill_truncated
 from fastmc_kernels.status import OK, SINGULAR
 
 # What a fit keeps, besides b in `work.theta`.
@@ -31,10 +32,16 @@ def linear_room(shape: Shape) -> Room:
 
 @inlined
 def fit_linear(chain: Chain, j: int) -> int:
-    """Least squares on the observed cases, from the Gram matrix of the predictors and the column."""
+    """Least squares on the observed cases."""
+    observed_gram(chain, j)
+    return solve_linear(chain, j)
+
+
+@inlined
+def solve_linear(chain: Chain, j: int) -> int:
+    """Least squares from the Gram matrix of the predictors and the column, in `work.information`."""
     column, work, fit = chain.columns[j], chain.work, kept(chain, j)
     k = column.predictors
-    observed_gram(chain, j)
     fit[_DF] = column.observed - factor_predictors(chain, j)
     if fit[_DF] < 1:
         # Nothing is left to estimate the noise from. Slopes get a N(0, sigma^2 / k) prior: R^2 near 1/2.
@@ -56,3 +63,31 @@ def draw_posterior(rng: Generator, chain: Chain, j: int) -> float:
     sigma = math.sqrt(fit[_SQUARES] / rng.chisquare(fit[_DF]))
     draw_parameters(rng, chain.work, chain.columns[j].predictors, sigma)
     return sigma if sigma < 1e100 else math.nan
+
+
+@inlined
+def fitted_sigma(chain: Chain, j: int) -> float:
+    fit = kept(chain, j)
+    return math.sqrt(fit[_SQUARES] / fit[_DF])
+
+
+@inlined
+def draw_normal(rng: Generator, chain: Chain, j: int, coefficients: Floats, sigma: float) -> int:
+    """Give each recipient a normal value about its prediction, truncated to the column's bounds."""
+    column, values, means = chain.columns[j], imputed(chain, j), chain.work.rows[0]
+    units, low, high = chain.rows[column.row], column.low, column.high
+    if math.isnan(sigma):
+        return SINGULAR
+    predict(chain.recipients[: column.predictors], coefficients, column.missing, means)
+    for i in range(column.missing):
+        values[i] = units.centre + units.sd * (means[i] + sigma * rng.standard_normal()) + column.delta
+    if low == -math.inf and high == math.inf:
+        return OK
+    for i in range(column.missing):
+        if not low <= values[i] <= high:
+            mean, sd = units.centre + units.sd * means[i] + column.delta, units.sd * sigma
+            if sd > 0.0 and low < high:
+                fill_truncated(rng, mean, sd, low, high, values[i : i + 1])
+            else:  # the limit of a truncated normal as it narrows
+                values[i] = min(max(mean, low), high)
+    return OK

@@ -1,21 +1,24 @@
 """Local residual draws (Schenker and Taylor 1996), kept to the observed values.
 
 A recipient is matched as by PMM. Where its donor is not near, the gap between their means is added to the
-donor's value, and the nearest observed value is taken.
+donor's value, and the nearest observed value is taken. Two steps serve recipients beyond all donors.
 """
 
 import math
 
 from fastmc_kernels.chained.chain import Chain, imputed, kept, observed_cases
 from fastmc_kernels.chained.imputer import Imputer, Room, Shape
-from fastmc_kernels.compiler.jit import Floats, Generator, inlined, view
+from fastmc_kernels.compiler.jit import Floats, Generator, inlined, routine, view
 from fastmc_kernels.imputers.pmm import fit_donors, fitted_means, match, matching_room, recipient_means
 from fastmc_kernels.kinds import Kind
 from fastmc_kernels.numerics.linalg import copy, gather
-from fastmc_kernels.numerics.sorting import MARGIN, SORTED, sort_donors
+from fastmc_kernels.numerics.sorting import CASES, MARGIN, SORTED, WEIGHTS, sort_donors
+from fastmc_kernels.sampling.truncated import random_index
 from fastmc_kernels.status import OK, SINGULAR
 
 _NEAR = 0.1  # of sigma
+_TAIL = 5  # the observed values whose spread shows how far a tail goes on
+_NEGLIGIBLE = 0.03  # of the standard error of the column's sum
 
 
 @inlined
@@ -55,16 +58,80 @@ def _nearest(ordered: Floats, target: float) -> float:
 
 
 @inlined
+def _from_end(side: int, place: int, n: int) -> int:
+    """The position among n sorted things of the one that is `place` from the top (side 1) or the bottom."""
+    return n - 1 - place if side > 0 else place
+
+
+@routine
+def _reweigh_outermost(rng: Generator, chain: Chain, j: int, side: int) -> None:
+    """Where more recipients than donors share the outermost donors, match them with bootstrap weights.
+
+    Otherwise the chance of those few residuals would be in every imputation, and in no standard error.
+    """
+    n, values, means = chain.columns[j].observed, imputed(chain, j), recipient_means(chain)
+    k, keys, weights = min(chain.donors, n), chain.pool.keys[SORTED], chain.pool.keys[WEIGHTS]
+    left_out = keys[MARGIN + _from_end(side, k, n)]
+    if left_out == keys[MARGIN + _from_end(side, k - 1, n)]:  # matching has weighed tied donors
+        return
+    border, sharing = 0.5 * side * (keys[MARGIN + _from_end(side, 0, n)] + left_out), 0
+    for i in range(len(values)):
+        sharing += side * means[i] > border
+    if sharing <= k:
+        return
+    for place in range(k):
+        weights[place + 1] = weights[place] + rng.standard_exponential()
+    for i in range(len(values)):
+        if side * means[i] > border:
+            point, place = rng.random() * weights[k], 0
+            while place < k - 1 and weights[place + 1] <= point:
+                place += 1
+            chain.matched[i] = chain.pool.numbers[CASES, _from_end(side, place, n)]
+            values[i] = chain.values[j, chain.matched[i]]
+
+
+@routine
+def _pass_on(rng: Generator, chain: Chain, j: int, side: int, excess: float, sigma: float) -> None:
+    """Give what the end of the observed range cut off to the outermost recipients that have room for it.
+
+    So the column's mean and slopes lose little. Each takes at most sigma, which is in the column's units.
+    """
+    n, values, means = chain.columns[j].observed, imputed(chain, j), recipient_means(chain)
+    keys, ordered = chain.pool.keys[SORTED][MARGIN:], _sorted_values(chain, j)
+    negligible = _NEGLIGIBLE * sigma * math.sqrt(n + len(values))
+    outer, place = math.inf, 0
+    while excess > negligible and place <= n // 2:
+        inner, first = side * keys[_from_end(side, place, n)], random_index(rng, len(values))
+        for turn in range(len(values)):
+            i = (first + turn) % len(values)
+            if inner < side * means[i] <= outer and excess > negligible:
+                moved = _nearest(ordered, values[i] + side * min(excess, sigma))
+                excess, values[i] = excess - side * (moved - values[i]), moved
+        outer, place = inner, 2 * place + 1
+
+
+@inlined
 def draw(rng: Generator, chain: Chain, j: int) -> int:
     sigma = match(rng, chain, j)
     if math.isnan(sigma):
         return SINGULAR
+    for side in (-1, 1):
+        _reweigh_outermost(rng, chain, j, side)
     values, ordered, sd = imputed(chain, j), _sorted_values(chain, j), chain.rows[chain.columns[j].row].sd
     own_means, donor_means = recipient_means(chain), fitted_means(chain)
+    # Values that crowd at an end mark a true floor or ceiling, beyond which nothing is lost.
+    tail = min(_TAIL, len(ordered))
+    low, low_tail, below = ordered[0], ordered[tail - 1] - ordered[0], 0.0
+    high, high_tail, above = ordered[-1], ordered[-1] - ordered[-tail], 0.0
     for i in range(len(values)):
         gap = own_means[i] - donor_means[chain.matched[i]]
         if abs(gap) > _NEAR * sigma:
-            values[i] = _nearest(ordered, values[i] + sd * gap)
+            target = values[i] + sd * gap
+            values[i] = _nearest(ordered, target)
+            below += min(max(low - target, 0.0), low_tail)
+            above += min(max(target - high, 0.0), high_tail)
+    for side, excess in ((-1, below), (1, above)):
+        _pass_on(rng, chain, j, side, excess, sd * sigma)
     return OK
 
 

@@ -25,13 +25,14 @@ def _in_own_units(chain: Chain, r: int, out: Floats) -> None:
     c = chain.rows[r].column
     column, observed, missing = chain.columns[c], observed_cases(chain, c), missing_cases(chain, c)
     level, is_missingness = r - column.row + 1, r == column.row + column.width
+    row, is_dummy = chain.rows[r], column.levels > 2
+    for i in range(len(out)):  # for the cases that are in neither list, as those that a rule skips
+        out[i] = row.centre + row.sd * chain.design[r, i]
     for i in observed:
-        out[i] = 0.0 if is_missingness else chain.values[c, i]
+        value = chain.values[c, i]
+        out[i] = 0.0 if is_missingness else (value == level if is_dummy else value)
     for i, value in zip(missing, imputed(chain, c)):  # noqa: B905
-        out[i] = 1.0 if is_missingness else value
-    if column.levels > 2 and not is_missingness:
-        for i in range(len(out)):
-            out[i] = out[i] == level
+        out[i] = 1.0 if is_missingness else (value == level if is_dummy else value)
 
 
 @kernel

@@ -38,7 +38,10 @@ def _pool_leaves(rng: Generator, grower: Grower, nodes: int, pooled: Integers, v
 def draw(rng: Generator, chain: Chain, j: int) -> int:
     grower, values = grower_for(chain, j), imputed(chain, j)
     candidates = int(option(chain, j, _CANDIDATES) or math.sqrt(len(grower.levels)))
-    rules, pooled = Rules(1.0, option(chain, j, _NODE_SIZE), 0.0, candidates, False), np.zeros(len(values), np.int64)
+    rules, pooled = (
+        Rules(1.0, option(chain, j, _NODE_SIZE), 0.0, candidates, False),
+        np.zeros(len(values), np.int64),
+    )
     for _ in range(int(option(chain, j, _TREES))):
         resample(rng, len(grower.y), grower.weight)
         _pool_leaves(rng, grower, grow(rng, grower, rules), pooled, values)

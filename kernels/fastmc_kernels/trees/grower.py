@@ -7,7 +7,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastmc_kernels.compiler.jit import Flags, Floats, Indices, Integers, inlined, routine, setup, signed, unsigned
+from fastmc_kernels.compiler.jit import (
+    Flags,
+    Floats,
+    Indices,
+    Integers,
+    inlined,
+    routine,
+    setup,
+    signed,
+    unsigned,
+)
 from fastmc_kernels.numerics.sorting import CASES, MARGIN, SORTED, Pool, new_pool, sort_donors
 
 NO_PREDICTOR = -1

@@ -36,7 +36,9 @@ def _plant(grower: Grower) -> None:
 
 
 @inlined
-def _search(rng: Generator | None, grower: Grower, node: np.record, candidates: int, contest: Contest, bar: float) -> int:
+def _search(
+    rng: Generator | None, grower: Grower, node: np.record, candidates: int, contest: Contest, bar: float
+) -> int:
     """Put the best split above `bar` in the node, if there is one; returns its cut."""
     shuffled, best = grower.shuffled, NO_SPLIT
     for k in range(min(candidates, len(shuffled))):
@@ -63,7 +65,9 @@ def _pass_down(grower: Grower, node: np.record, cases: Indices, are_donors: bool
     threshold = node.threshold
     for i in range(len(cases)):
         case = cases[i]
-        goes_left = grower.factor.goes_left[unsigned(values[case])] if is_factor else values[case] <= threshold
+        goes_left = (
+            grower.factor.goes_left[unsigned(values[case])] if is_factor else values[case] <= threshold
+        )
         if are_donors:
             grower.is_left[case] = goes_left
         cases[i] = cases[unsigned(left)]
@@ -115,7 +119,12 @@ def _divide(grower: Grower, node: np.record, cut: int) -> float:
     left, right = grower.nodes[node.left], grower.nodes[node.left + 1]
     left.predictor = right.predictor = NO_PREDICTOR
     left.layer = right.layer = 1 - node.layer
-    left.start, left.stop, right.start, right.stop = node.start, node.start + listed, node.start + listed, node.stop
+    left.start, left.stop, right.start, right.stop = (
+        node.start,
+        node.start + listed,
+        node.start + listed,
+        node.stop,
+    )
     left.first_donor, right.first_donor = node.first_donor, node.first_donor + donors
     left.donors, right.donors = donors, node.donors - donors
     left.first_recipient, right.first_recipient = node.first_recipient, node.first_recipient + recipients
@@ -136,7 +145,9 @@ def grow(rng: Generator | None, grower: Grower, rules: Rules) -> int:
         waiting -= 1
         node = nodes[pending[waiting]]
         entries = grower.lists[node.layer, 0][node.start : node.stop]
-        size, impurity = describe_classes(grower, entries) if grower.classes else describe_numbers(grower, entries)
+        size, impurity = (
+            describe_classes(grower, entries) if grower.classes else describe_numbers(grower, entries)
+        )
         root_impurity = max(root_impurity, impurity)
         contest = Contest(size, rules.leaf_size, _TIE * impurity)
         bar = max(rules.min_gain * root_impurity - contest.margin, contest.margin)

@@ -1,4 +1,4 @@
-"""The best split of a node by one number. Its gain is the fall in the sum of squares, or in Gini's impurity."""
+"""The best split of a node by one number. Its gain is the fall in the sum of squares or Gini's impurity."""
 
 from typing import NamedTuple
 

@@ -47,7 +47,12 @@ def _as_tree(grower: Grower, size: int, status: int) -> Tree:
     for k in range(size):
         node = grower.nodes[k]
         if node.predictor != NO_PREDICTOR:
-            predictor[k], threshold[k], gain[k], left[k] = node.predictor, node.threshold, node.gain, node.left
+            predictor[k], threshold[k], gain[k], left[k] = (
+                node.predictor,
+                node.threshold,
+                node.gain,
+                node.left,
+            )
             continue
         for case in grower.donors[node.first_donor :][: node.donors]:
             leaves[case] = k

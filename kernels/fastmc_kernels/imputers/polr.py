@@ -1,0 +1,206 @@
+"""Proportional odds, for ordered levels: logit P(y <= c) = cut_c - x'b.
+
+The fitted rows are the predictors, each case's rank among the levels that some case has, and the weights.
+x keeps its intercept, which the prior holds at zero, so that a model without predictors is no special case.
+"""
+
+import math
+from typing import NamedTuple
+
+from fastmc_kernels.chained.chain import (
+    Chain,
+    gather_rows,
+    imputed,
+    kept,
+    missing_cases,
+    observed_cases,
+    predictors_of,
+)
+from fastmc_kernels.chained.imputer import Imputer, Room, Shape
+from fastmc_kernels.compiler.jit import Floats, Generator, inlined, routine, signed
+from fastmc_kernels.compiler.lanes import WIDTH, first_of, load, padded, splat, store, total
+from fastmc_kernels.families.ordinal import SCRATCH_ROWS, ordinal_likelihood, start_cuts
+from fastmc_kernels.imputers.resampling import BOOTSTRAP_TOLERANCE, PROBES, WIDEST_VARIANCE, reweigh
+from fastmc_kernels.imputers.warm_starts import remember_fit, warm_start
+from fastmc_kernels.imputers.weak_prior import add_prior, find_reaches
+from fastmc_kernels.kinds import Kind
+from fastmc_kernels.numerics.linalg import copy, fill, predict, solve_lower
+from fastmc_kernels.numerics.newton import RUNNING, Workspace, advance, begin, draw_parameters
+from fastmc_kernels.numerics.special import expit
+from fastmc_kernels.status import NOT_CONVERGED, OK
+
+_CUTS, _BOOTSTRAPS = -2, -1  # kept last
+_MOST_STEPS = 50
+_SETTLED = 0.03  # a step in log-odds, which leaves an error of about its square
+
+
+class Ranked(NamedTuple):
+    x: Floats
+    ranks: Floats
+    weight: Floats
+    n: int
+    reaches: Floats
+    codes: Floats  # of each rank
+    cuts: int
+
+
+@inlined
+def workspace(shape: Shape) -> Room:
+    parameters = shape.predictors + shape.levels
+    return Room(
+        kept=3 * parameters + 2,  # two warm starts, then the reaches and the codes
+        parameters=parameters,
+        scratch_rows=SCRATCH_ROWS,
+        fitted_rows=shape.predictors + 2,
+        fitted_cases=shape.observed,
+        recipient_rows=shape.predictors,
+    )
+
+
+@inlined
+def _data_of(chain: Chain, j: int) -> Ranked:
+    column, own, fitted = chain.columns[j], kept(chain, j), chain.fitted
+    k, rest = column.predictors, own[2 * (column.predictors + column.levels) :]
+    return Ranked(fitted[:k], fitted[k], fitted[k + 1], column.observed, rest[:k], rest[k:], int(own[_CUTS]))
+
+
+@inlined
+def _rank_levels(chain: Chain, j: int, data: Ranked) -> int:
+    """Returns the number of cut points. A level without a case would leave no room between two of them."""
+    values, cases, rank_of, present = chain.values[j], observed_cases(chain, j), chain.work.step, 0
+    fill(rank_of, 0, chain.columns[j].levels, 0.0)
+    for case in cases:
+        rank_of[signed(values[case])] = 1.0
+    for level in range(chain.columns[j].levels):
+        if rank_of[level]:
+            rank_of[level], data.codes[present] = present, level
+            present += 1
+    for i in range(data.n):
+        data.ranks[i], data.weight[i] = rank_of[signed(values[cases[i]])], 1.0
+    fill(data.weight, data.n, padded(data.n), 0.0)
+    return present - 1
+
+
+@routine
+def _maximise(data: Ranked, work: Workspace, tolerance: float) -> int:
+    search, no_offset = begin(), data.weight[:0]
+    while search.status == RUNNING:
+        value = ordinal_likelihood(data.x, data.ranks, data.weight, no_offset, data.n, data.cuts, work)
+        value += add_prior(data.reaches, work)
+        search = advance(search, value, work, len(data.x) + data.cuts, tolerance)
+    return search.status
+
+
+@inlined
+def _is_far_from_normal(chain: Chain, j: int, cuts: int) -> bool:
+    """Whether the normal approximation leaves some recipient's log-odds very uncertain."""
+    column, contrast = chain.columns[j], chain.work.gradient
+    k, probes = column.predictors, min(PROBES, column.missing)
+    for probe in range(probes):
+        for t in range(k):
+            contrast[t] = chain.recipients[t, probe * column.missing // probes]
+        fill(contrast, k, k + cuts, 0.0)
+        contrast[k + probe % cuts] = -1.0
+        if solve_lower(chain.work.factor, k + cuts, contrast) > WIDEST_VARIANCE:
+            return True
+    return False
+
+
+@inlined
+def fit(chain: Chain, j: int) -> int:
+    column, work, own, rows = chain.columns[j], chain.work, kept(chain, j), predictors_of(chain, j)
+    own[_CUTS] = _rank_levels(chain, j, _data_of(chain, j))
+    data = _data_of(chain, j)
+    if data.cuts == 0:
+        return OK
+    gather_rows(chain.design, rows, observed_cases(chain, j), data.x)
+    gather_rows(chain.design, rows, missing_cases(chain, j), chain.recipients)
+    find_reaches(chain, j, data.reaches)
+    size, status = len(rows) + data.cuts, NOT_CONVERGED
+    if column.is_warm:
+        copy(warm_start(chain, j, size), work.theta, size)
+        status = _maximise(data, work, column.tolerance)
+    if status != OK:
+        fill(work.theta, 0, size, 0.0)
+        start_cuts(data.ranks, data.weight, data.n, work.theta[len(rows) : size])
+        if _maximise(data, work, column.tolerance) != OK:
+            return NOT_CONVERGED
+    remember_fit(chain, j, size)
+    own[_BOOTSTRAPS] = _is_far_from_normal(chain, j, data.cuts)
+    return OK
+
+
+@routine
+def _count_below(cut: float, eta: Floats, change: Floats, n: int) -> tuple[float, float, float]:
+    """The expected count up to a cut point; its derivative by that; and its fall as eta moves by `change`."""
+    count = slope = fall = splat(0.0)
+    for i in range(0, n, WIDTH):
+        p, q = expit(cut - load(eta, i))
+        density = first_of(p * q, n - i)
+        count, slope, fall = count + first_of(p, n - i), slope + density, fall + density * load(change, i)
+    return total(count), total(slope), total(fall)
+
+
+@inlined
+def _cut_with_count(wanted: float, cut: float, eta: Floats, n: int) -> float:
+    """Newton's method on the log-odds of the count, from `cut`."""
+    for _ in range(_MOST_STEPS):
+        count, slope, _ = _count_below(cut, eta, eta, n)
+        distance = math.log(wanted * (n - count) / (count * (n - wanted))) * count * (n - count) / (n * slope)
+        cut += min(max(distance, -2.0), 2.0)
+        if not abs(distance) > _SETTLED:
+            break
+    return cut
+
+
+@inlined
+def _rescale_levels(data: Ranked, work: Workspace) -> None:
+    """Move the drawn cut points until each level's expected count is what the draw gives to first order.
+
+    That keeps them in order. And the noise of many drawn slopes then does not fill the outer levels.
+    """
+    k, n, wanted = len(data.x), data.n, work.gradient
+    fitted_eta, drawn_eta, change = work.rows[0], work.rows[1], work.rows[2]
+    predict(data.x, work.theta, n, fitted_eta)
+    predict(data.x, work.step, n, drawn_eta)
+    for i in range(0, n, WIDTH):
+        store(change, i, load(drawn_eta, i) - load(fitted_eta, i))
+    whole = below = moved_below = 0.0
+    for c in range(data.cuts + 1):
+        count, moved = float(n), 0.0
+        if c < data.cuts:
+            count, slope, fall = _count_below(work.theta[k + c], fitted_eta, change, n)
+            moved = slope * (work.step[k + c] - work.theta[k + c]) - fall
+        whole += (count - below) * math.exp((moved - moved_below) / (count - below))
+        wanted[c], below, moved_below = whole, count, moved
+    for c in range(data.cuts):
+        work.step[k + c] = _cut_with_count(wanted[c] * n / whole, work.step[k + c], drawn_eta, n)
+
+
+@inlined
+def draw(rng: Generator, chain: Chain, j: int) -> int:
+    """Parameters from their normal approximation or a Bayesian bootstrap, then a logistic error."""
+    column, work, data, values = chain.columns[j], chain.work, _data_of(chain, j), imputed(chain, j)
+    k, eta = column.predictors, work.rows[0]
+    if data.cuts == 0:
+        fill(values, 0, len(values), data.codes[0])
+        return OK
+    if kept(chain, j)[_BOOTSTRAPS]:
+        reweigh(rng, data.n, data.weight)
+        if _maximise(data, work, BOOTSTRAP_TOLERANCE) != OK:
+            return NOT_CONVERGED
+        copy(work.theta, work.step, k + data.cuts)
+    else:
+        draw_parameters(rng, work, k + data.cuts, 1.0)
+        _rescale_levels(data, work)
+    predict(chain.recipients[:k], work.step, len(values), eta)
+    for i in range(len(values)):
+        share = rng.random()
+        latent, rank = eta[i] + column.delta + math.log(share / (1.0 - share)), 0
+        for c in range(data.cuts):
+            rank += latent > work.step[k + c]
+        values[i] = data.codes[rank]
+    return OK
+
+
+POLR = Imputer("polr", Kind.ORDINAL | Kind.BINARY, draw, fit, workspace, shifts=Kind.BINARY)
