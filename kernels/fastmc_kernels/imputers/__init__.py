@@ -16,6 +16,7 @@ POLR = IMPUTERS.add("polr:POLR")
 POISSON_IMPUTER = IMPUTERS.add("poisson:POISSON")  # POISSON is the family
 NORM_BOOT = IMPUTERS.add("norm_boot:NORM_BOOT")
 NORM_NOB = IMPUTERS.add("norm_nob:NORM_NOB")
+IL = IMPUTERS.add("il:IL")
 
 DEFAULTS = {
     Kind.CONTINUOUS: LRD,

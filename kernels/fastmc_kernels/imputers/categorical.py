@@ -14,18 +14,20 @@ from fastmc_kernels.chained.chain import (
 )
 from fastmc_kernels.chained.imputer import Room, Shape
 from fastmc_kernels.compiler.jit import Floats, Generator, inlined, routine
-from fastmc_kernels.compiler.lanes import WIDTH, load, maximum, splat, store
+from fastmc_kernels.compiler.lanes import WIDTH, first_of, load, maximum, splat, store, total
+from fastmc_kernels.imputers.intercepts import cut_with_count, own_pulls
 from fastmc_kernels.imputers.pseudo_cases import add_pseudo_cases, room_for_pseudo_cases
 from fastmc_kernels.imputers.resampling import BOOTSTRAP_TOLERANCE, PROBES, WIDEST_VARIANCE, reweigh
 from fastmc_kernels.imputers.warm_starts import remember_fit, warm_start
-from fastmc_kernels.numerics.linalg import copy, dot, fill, predict, solve_lower
+from fastmc_kernels.numerics.linalg import cholesky, copy, dot, fill, predict, solve_lower, weighted_cross
 from fastmc_kernels.numerics.newton import FINAL_DRAW, Search, draw_parameters
-from fastmc_kernels.numerics.special import exp
+from fastmc_kernels.numerics.special import exp, log
 from fastmc_kernels.status import NOT_CONVERGED, OK
 
 _CASES, _BOOTSTRAPS, _RESCALES = -3, -2, -1  # kept after the warm starts
 _NEGLIGIBLE = 0.25  # of an intercept's standard error
 _SCALINGS = 3
+_LEAST_PROBABILITY = 1e-15
 
 
 @inlined
@@ -35,7 +37,7 @@ def categorical_room(shape: Shape) -> Room:
     return Room(
         kept=2 * parameters + 3,
         parameters=parameters,
-        scratch_rows=shape.levels + 2,
+        scratch_rows=shape.levels + 3,
         fitted_rows=shape.predictors + shape.levels,
         fitted_cases=shape.observed + room_for_pseudo_cases(shape.predictors),
         recipient_rows=shape.predictors,
@@ -126,6 +128,54 @@ def _rescale_levels(chain: Chain, j: int, n: int) -> None:
 
 
 @inlined
+def _excess_in_new_cases(chain: Chain, j: int, level: int, n: int) -> float:
+    """The log of the factor by which the fit overrates a level's share among cases that it has not seen.
+
+    Each observed case stands for one, by its leave-one-out log-odds of that level against all others.
+    """
+    work, column = chain.work, chain.columns[j]
+    x, _, weight = _fitted_data(chain, j)
+    probability = work.rows[level - 1 if level else column.width]
+    curvature, against, pulls = (
+        work.rows[column.levels],
+        work.rows[column.levels + 1],
+        work.rows[column.levels + 2],
+    )
+    for i in range(0, n, WIDTH):
+        store(curvature, i, load(weight, i) * load(probability, i) * (1.0 - load(probability, i)))
+    weighted_cross(x, x, curvature, n, work.information, 0, 0)
+    cholesky(work.information, len(x), 0.0, 0.0, work.factor)
+    own_pulls(x, curvature, column.observed, work, against, pulls)
+    is_level, counts, wholes = curvature, splat(0.0), splat(0.0)
+    for i, case in enumerate(observed_cases(chain, j)):
+        is_level[i] = chain.values[j, case] == level
+    for i in range(0, column.observed, WIDTH):
+        w, p = (
+            first_of(load(weight, i), column.observed - i),
+            maximum(load(probability, i), _LEAST_PROBABILITY),
+        )
+        log_odds = log(p / maximum(1.0 - p, _LEAST_PROBABILITY))
+        store(against, i, load(pulls, i) * w * (load(is_level, i) - p) - log_odds)
+        counts, wholes = counts + w * load(is_level, i), wholes + w
+    shift = cut_with_count(total(counts), 0.0, against, weight, column.observed)
+    return -shift * (1.0 - total(counts) / total(wholes))
+
+
+@inlined
+def _undo_overfit(chain: Chain, j: int, n: int) -> None:
+    """Move a bootstrap's intercepts, which give the right counts only in the cases that they were fitted to."""
+    work, k, classes = chain.work, chain.columns[j].predictors, chain.columns[j].width
+    level_probabilities(chain.fitted[:k], work.theta, classes, n, work.rows)
+    for level in range(classes + 1):
+        excess = _excess_in_new_cases(chain, j, level, n)
+        for c in range(classes):
+            if level == 0:
+                work.step[c * k] += excess
+            elif level == c + 1:
+                work.step[c * k] -= excess
+
+
+@inlined
 def _draw_levels(rng: Generator, chain: Chain, j: int, drawn: Floats) -> None:
     column, values, probabilities = chain.columns[j], imputed(chain, j), chain.work.rows
     k, classes = column.predictors, column.width
@@ -175,6 +225,8 @@ def categorical_imputer(maximise: Callable[..., Search]) -> tuple[Callable[..., 
             if maximise(x, y, weight, int(own[_CASES]), work, BOOTSTRAP_TOLERANCE).status != OK:
                 return NOT_CONVERGED
             copy(work.theta, work.step, size)
+            if own[_RESCALES]:
+                _undo_overfit(chain, j, int(own[_CASES]))
         else:
             draw_parameters(rng, work, size, 1.0)
             if own[_RESCALES]:

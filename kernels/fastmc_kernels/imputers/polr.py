@@ -20,6 +20,7 @@ from fastmc_kernels.chained.imputer import Imputer, Room, Shape
 from fastmc_kernels.compiler.jit import Floats, Generator, inlined, routine, signed
 from fastmc_kernels.compiler.lanes import WIDTH, first_of, load, padded, splat, store, total
 from fastmc_kernels.families.ordinal import SCRATCH_ROWS, ordinal_likelihood, start_cuts
+from fastmc_kernels.imputers.intercepts import cut_with_count
 from fastmc_kernels.imputers.resampling import BOOTSTRAP_TOLERANCE, PROBES, WIDEST_VARIANCE, reweigh
 from fastmc_kernels.imputers.warm_starts import remember_fit, warm_start
 from fastmc_kernels.imputers.weak_prior import add_prior, find_reaches
@@ -30,8 +31,6 @@ from fastmc_kernels.numerics.special import expit
 from fastmc_kernels.status import NOT_CONVERGED, OK
 
 _CUTS, _BOOTSTRAPS = -2, -1  # kept last
-_MOST_STEPS = 50
-_SETTLED = 0.03  # a step in log-odds, which leaves an error of about its square
 
 
 class Ranked(NamedTuple):
@@ -142,18 +141,6 @@ def _count_below(cut: float, eta: Floats, change: Floats, n: int) -> tuple[float
 
 
 @inlined
-def _cut_with_count(wanted: float, cut: float, eta: Floats, n: int) -> float:
-    """Newton's method on the log-odds of the count, from `cut`."""
-    for _ in range(_MOST_STEPS):
-        count, slope, _ = _count_below(cut, eta, eta, n)
-        distance = math.log(wanted * (n - count) / (count * (n - wanted))) * count * (n - count) / (n * slope)
-        cut += min(max(distance, -2.0), 2.0)
-        if not abs(distance) > _SETTLED:
-            break
-    return cut
-
-
-@inlined
 def _rescale_levels(data: Ranked, work: Workspace) -> None:
     """Move the drawn cut points until each level's expected count is what the draw gives to first order.
 
@@ -174,7 +161,7 @@ def _rescale_levels(data: Ranked, work: Workspace) -> None:
         whole += (count - below) * math.exp((moved - moved_below) / (count - below))
         wanted[c], below, moved_below = whole, count, moved
     for c in range(data.cuts):
-        work.step[k + c] = _cut_with_count(wanted[c] * n / whole, work.step[k + c], drawn_eta, n)
+        work.step[k + c] = cut_with_count(wanted[c] * n / whole, work.step[k + c], drawn_eta, data.weight, n)
 
 
 @inlined

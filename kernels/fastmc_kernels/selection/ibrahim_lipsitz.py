@@ -31,6 +31,7 @@ from fastmc_kernels.selection.em import Expanded, Models, em_update, expand, fir
 from fastmc_kernels.status import BOUNDARY, NOT_CONVERGED, OK, SEPARATED, SINGULAR, TOO_FEW_ROWS
 
 _M_STEP = 1e-2  # a Newton decrement; close to the limit one step meets it, with the same fixed points
+_SETTLED = 1e-21  # the squared length of an EM step
 _PLAIN_STEPS = 4
 _PATIENT_STEPS = 300
 _VAST = 20.0  # a coefficient of the orthonormal design
@@ -52,7 +53,7 @@ class IbrahimLipsitzFit(NamedTuple):
 
 
 @routine
-def _firth_limit(data: Expanded, models: Models, scratch: Floats) -> int:
+def _firth_limit(data: Expanded, models: Models, scratch: Floats, settled: float) -> int:
     """EM to its limit, by SQUAREM (Varadhan and Roland 2008) with short jumps."""
     theta, k = models.both.theta, len(data.x) + len(data.z)
     start, middle = scratch[0], scratch[1]
@@ -68,7 +69,7 @@ def _firth_limit(data: Expanded, models: Models, scratch: Floats) -> int:
         for j in range(k):
             speed += (middle[j] - start[j]) ** 2
             bend += (theta[j] - 2.0 * middle[j] + start[j]) ** 2
-        if speed < 1e-21:
+        if speed < settled:
             return OK
         if cycle < _JUMPING_CYCLES:  # after that the jumps are going round in circles
             jump = max(1.0, min(math.sqrt(speed / bend), 0.5 * _LONGEST_JUMP / math.sqrt(speed)))
@@ -97,9 +98,10 @@ def _penalised_information(data: Expanded, models: Models, scratch: Floats) -> N
 
 
 @routine
-def _solve_fil(data: Expanded, models: Models, scratch: Floats) -> Search:
+def solve_fil(data: Expanded, models: Models, scratch: Floats, settled: float) -> Search:
+    """FIL from `models.both.theta`, until an EM step's squared length is `settled`. Leaves the factor."""
     work, k = models.both, len(data.x) + len(data.z)
-    if _firth_limit(data, models, scratch) != OK:
+    if _firth_limit(data, models, scratch, settled) != OK:
         return Search(NOT_CONVERGED, math.nan, 0)
     loglik = observed_likelihood(data, work)
     if cholesky(work.information, k, 0.0, 0.0, work.factor) == k:
@@ -162,15 +164,23 @@ def _solve_il(data: Expanded, models: Models, scratch: Floats) -> Search:
 
 
 @routine
-def _solve(data: Expanded, models: Models, firth: bool, scratch: Floats) -> Search:
+def start_from_observed(data: Expanded, models: Models) -> bool:
+    """Start b at a Firth fit of the observed cases, and the missingness model at zero; False if that fails."""
     kx, seen = len(data.x), models.both.rows[0]
     for i in range(data.n):
         seen[i] = 1.0 - data.is_missing[i]
     if maximise_firth(data.x, data.y, seen, data.n, models.outcome, 1e-8).status != OK:
-        return Search(SINGULAR, math.nan, 0)
+        return False
     fill(models.both.theta, 0, kx + len(data.z), 0.0)
     copy(models.outcome.theta, models.both.theta, kx)
-    return _solve_fil(data, models, scratch) if firth else _solve_il(data, models, scratch)
+    return True
+
+
+@routine
+def _solve(data: Expanded, models: Models, firth: bool, scratch: Floats) -> Search:
+    if not start_from_observed(data, models):
+        return Search(SINGULAR, math.nan, 0)
+    return solve_fil(data, models, scratch, _SETTLED) if firth else _solve_il(data, models, scratch)
 
 
 @setup
