@@ -163,7 +163,7 @@ def _excess_in_new_cases(chain: Chain, j: int, level: int, n: int) -> float:
 
 @inlined
 def _undo_overfit(chain: Chain, j: int, n: int) -> None:
-    """Move a bootstrap's intercepts, which give the right counts only in the cases that they were fitted to."""
+    """Move a bootstrap's intercepts, whose counts are right only in the cases that they were fitted to."""
     work, k, classes = chain.work, chain.columns[j].predictors, chain.columns[j].width
     level_probabilities(chain.fitted[:k], work.theta, classes, n, work.rows)
     for level in range(classes + 1):

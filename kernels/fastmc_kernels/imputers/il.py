@@ -1,7 +1,8 @@
 """A binary column that is missing not at random, by the model of Ibrahim and Lipsitz (1996).
 
 P(y = 1) = p = expit(x'b) and P(y is missing) = q(y) = expit(z'a + a_y y). The parameters are drawn about
-their Firth-corrected estimate, and a missing y is 1 with the E-step's weight p q(1) / (p q(1) + (1 - p) q(0)).
+their Firth-corrected estimate, and a missing y is 1 with the E-step's weight
+p q(1) / (p q(1) + (1 - p) q(0)).
 
 The recipients' rows are x and z in the orthonormal form of the fit, without the dependent ones.
 """
@@ -24,13 +25,14 @@ from fastmc_kernels.compiler.lanes import WIDTH, load, padded, store, zero_rows
 from fastmc_kernels.imputers.warm_starts import remember_fit, warm_start
 from fastmc_kernels.kinds import Kind
 from fastmc_kernels.numerics.linalg import cholesky, copy, predict, weighted_cross
-from fastmc_kernels.numerics.newton import FINAL_DRAW, draw_parameters
+from fastmc_kernels.numerics.newton import FINAL_DRAW, Workspace, draw_parameters
 from fastmc_kernels.numerics.special import expit, log_expit
 from fastmc_kernels.selection.em import expand
 from fastmc_kernels.selection.ibrahim_lipsitz import solve_fil, start_from_observed
 from fastmc_kernels.status import BOUNDARY, OK, SINGULAR, TOO_FEW_ROWS
 
 _X_ROWS, _Z_ROWS = -2, -1  # kept after the warm starts
+_LEAST_RIDGE, _MOST_RIDGE = 0.1, 1e6
 _DEPENDENT = 1e-12  # of a standardised row's sum of squares
 # Squared lengths of an EM step, times the cases. EM is slow here, so they lie far below a standard error.
 _SETTLED_FINAL, _SETTLED_EARLIER = 1e-4, 1e-2
@@ -71,6 +73,17 @@ def _independent(chain: Chain, j: int, rows: Integers, rank: int) -> Floats:
     return out
 
 
+@inlined
+def _factor_with_ridge(work: Workspace, k: int) -> bool:
+    """FIL maximises nothing, so among a chain's many fits one may lack curvature in some direction."""
+    ridge = _LEAST_RIDGE
+    while cholesky(work.information, k, ridge, 0.0, work.factor) < k:
+        ridge *= 2.0
+        if ridge > _MOST_RIDGE:
+            return False
+    return cholesky(work.information, k, 2.0 * ridge, 0.0, work.factor) == k
+
+
 @setup
 def fit(chain: Chain, j: int) -> int:
     column, work, own = chain.columns[j], chain.work, kept(chain, j)
@@ -102,7 +115,7 @@ def fit(chain: Chain, j: int) -> int:
         if not start_from_observed(data, models):
             return SINGULAR
         status = solve_fil(data, models, scratch, _SETTLED_FINAL / n).status
-        if status > BOUNDARY:
+        if status > BOUNDARY and not (status == SINGULAR and _factor_with_ridge(models.both, k)):
             return status
 
     own[_X_ROWS], own[_Z_ROWS] = kx, kz

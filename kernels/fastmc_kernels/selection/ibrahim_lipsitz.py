@@ -165,7 +165,7 @@ def _solve_il(data: Expanded, models: Models, scratch: Floats) -> Search:
 
 @routine
 def start_from_observed(data: Expanded, models: Models) -> bool:
-    """Start b at a Firth fit of the observed cases, and the missingness model at zero; False if that fails."""
+    """Start b at a Firth fit of the observed cases, and the rest at zero; False if that fails."""
     kx, seen = len(data.x), models.both.rows[0]
     for i in range(data.n):
         seen[i] = 1.0 - data.is_missing[i]
