@@ -1,0 +1,1 @@
+"""The multivariate normal model of incomplete data: maximum likelihood, and data augmentation."""
