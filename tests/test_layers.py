@@ -31,7 +31,7 @@ LAYERS = {
     "fastmc_kernels": [
         "batches imputation",
         "imputers",
-        "chained selection",
+        "chained selection normal",
         "families",
         "sampling",
         "numerics",

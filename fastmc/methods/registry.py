@@ -24,6 +24,11 @@ _PLACES = {
     "heckman-ml": "heckman_ml:HeckmanMl",
     "il": "il:IbrahimLipsitz",
     "fil": "fil:FirthIbrahimLipsitz",
+    "fiml": "fiml:Fiml",
+    "joint": "mi.joint:Joint",
+    "ipw": "weighting:Ipw",
+    "aipw": "weighting:Aipw",
+    "indicator": "indicator:Indicator",
 }
 METHODS: dict[str, type[Method]] = {
     name: pkgutil.resolve_name(f"{__package__}.{place}") for name, place in _PLACES.items()

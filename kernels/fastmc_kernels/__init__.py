@@ -25,6 +25,8 @@ from fastmc_kernels.imputers.on_arrays import (
     training_data,
 )
 from fastmc_kernels.kinds import Kind
+from fastmc_kernels.normal.augmentation import impute_normal
+from fastmc_kernels.normal.fiml import fit_fiml
 from fastmc_kernels.numerics.pooling import rubin
 from fastmc_kernels.sampling.amputation import (
     LEFT,
@@ -44,4 +46,6 @@ from fastmc_kernels.sampling.matching import match_donors
 from fastmc_kernels.sampling.truncated import truncated_normal, truncated_normal_each
 from fastmc_kernels.selection.heckman_ml import fit_heckman
 from fastmc_kernels.selection.ibrahim_lipsitz import em_step, fit_ibrahim_lipsitz
+from fastmc_kernels.selection.indicators import indicator_design
+from fastmc_kernels.selection.weighted_fits import fit_aipw, fit_ipw
 from fastmc_kernels.status import BOUNDARY, NOT_CONVERGED, OK, SEPARATED, SINGULAR, STATUS_NAMES, TOO_FEW_ROWS

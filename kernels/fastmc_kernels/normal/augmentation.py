@@ -143,7 +143,14 @@ def _run_chain(
 
 @setup
 def _impute(
-    rng: Generator, values: Floats, observed: Flags, needed: int, steps: int, out: Floats, chains: Chains, r: int
+    rng: Generator,
+    values: Floats,
+    observed: Flags,
+    needed: int,
+    steps: int,
+    out: Floats,
+    chains: Chains,
+    r: int,
 ) -> int:
     coordinates = find_coordinates(values, observed, needed, chains.roles[r])
     if coordinates.status != OK:
@@ -176,7 +183,9 @@ def _impute(
 
 
 @kernel
-def augment_batch(rng: Generator, values: Floats, observed: Flags, needed: int, steps: int, out: Floats) -> Chains:
+def augment_batch(
+    rng: Generator, values: Floats, observed: Flags, needed: int, steps: int, out: Floats
+) -> Chains:
     """Fill `out` (replications, m, room) with the holes of the first `needed` variables, in their order.
 
     The data are (replications, variables, rows). With `steps` = 0, each replication finds its own.

@@ -19,7 +19,14 @@ from fastmc_kernels.normal.em import Model, add_multiple, new_model
 from fastmc_kernels.normal.information import Curvature, maximise_likelihood, new_curvature
 from fastmc_kernels.normal.patterns import Patterns, condensed, find_patterns
 from fastmc_kernels.numerics.checks import check_length
-from fastmc_kernels.numerics.linalg import copy, dot, orthonormalise, remove_component, solve_lower, solve_upper
+from fastmc_kernels.numerics.linalg import (
+    copy,
+    dot,
+    orthonormalise,
+    remove_component,
+    solve_lower,
+    solve_upper,
+)
 from fastmc_kernels.status import OK, SINGULAR, TOO_FEW_ROWS
 
 MOST_PARAMETERS = 5200  # those of 100 incomplete variables, whose information takes 400 MB
@@ -43,6 +50,11 @@ class FimlFits(NamedTuple):
     fmi: Floats
     roles: Integers
     status: Integers
+
+
+@kernel
+def parameter_count(variables: int, incomplete: int) -> int:
+    return incomplete * (2 * variables - incomplete + 1) // 2
 
 
 @setup
@@ -85,7 +97,9 @@ def _whiten(loading: Floats, model: Model, work: Curvature, c: int, q: int, out:
 
 
 @routine
-def _unwhiten(white: Floats, model: Model, work: Curvature, c: int, q: int, mean: Floats, own: Floats) -> None:
+def _unwhiten(
+    white: Floats, model: Model, work: Curvature, c: int, q: int, mean: Floats, own: Floats
+) -> None:
     """The covariances of such a combination with the coordinates: through z, and through the errors."""
     for b in range(c):
         add_multiple(white[b], work.means[b], mean, c + q)
@@ -95,7 +109,13 @@ def _unwhiten(white: Floats, model: Model, work: Curvature, c: int, q: int, mean
 
 @setup
 def _regress(
-    loadings: Floats, data: Patterns, model: Model, work: Curvature, estimate: Floats, out: Floats, fmi: Floats
+    loadings: Floats,
+    data: Patterns,
+    model: Model,
+    work: Curvature,
+    estimate: Floats,
+    out: Floats,
+    fmi: Floats,
 ) -> int:
     """Variable k on the k before it. `out` takes the covariance matrix."""
     k, c, q, p, size = len(estimate), data.c, data.q, data.c + data.q, len(work.free)
@@ -162,7 +182,9 @@ def _fit(values: Floats, observed: Flags, fits: FimlFits, r: int) -> int:
     status = maximise_likelihood(data, model, work)
     if status != OK:
         return status
-    return _regress(coordinates.loadings, data, model, work, fits.estimate[r], fits.covariance[r], fits.fmi[r])
+    return _regress(
+        coordinates.loadings, data, model, work, fits.estimate[r], fits.covariance[r], fits.fmi[r]
+    )
 
 
 @kernel
@@ -199,7 +221,7 @@ def fit_fiml(x: Floats, y: Floats, auxiliary: Floats) -> FimlFit:
         incomplete += split_missing(x[:, j], values[0, j], observed[0, j])
     for j in range(auxiliary.shape[1]):
         incomplete += split_missing(auxiliary[:, j], values[0, k + 1 + j], observed[0, k + 1 + j])
-    if incomplete * (2 * shape[1] - incomplete + 1) > 2 * MOST_PARAMETERS:
+    if parameter_count(shape[1], incomplete) > MOST_PARAMETERS:
         raise ValueError("the model has too many parameters: it can take about 100 incomplete columns")
     fits, se = fiml_batch(values, observed, k), np.empty(k)
     for t in range(k):

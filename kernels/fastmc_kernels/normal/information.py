@@ -51,7 +51,11 @@ def new_curvature(data: Patterns, is_open: Flags) -> Curvature:
         for b in range(c + j + 1):
             free[size, 0], free[size, 1] = j, b
             size += not is_open[j, b]
-    square, sums, wide = zero_rows(size + 2, size), zero_rows(_pair(q, 0) + 1, _pair(p, 0)), zero_rows(c + p, p)
+    square, sums, wide = (
+        zero_rows(size + 2, size),
+        zero_rows(_pair(q, 0) + 1, _pair(p, 0)),
+        zero_rows(c + p, p),
+    )
     return Curvature(free[:size], square[:-1], square[-1], wide[:c], sums[:-1], wide[c:], sums[-1])
 
 

@@ -55,7 +55,9 @@ def _cases(x: Floats, y: Floats, z: Floats, complete: Flags, family: int, extra:
     n, nothing = len(x), np.empty((1, 0))
     check_design(z)
     check_length(complete, n)
-    cases = Cases(_block(x, n), _block(y, n), _block(z, n), np.empty((1, n), np.bool_), nothing, nothing, nothing)
+    cases = Cases(
+        _block(x, n), _block(y, n), _block(z, n), np.empty((1, n), np.bool_), nothing, nothing, nothing
+    )
     for i in range(n):
         cases.complete[0, i] = complete[i]
     _check_data(_kept(cases.x, complete), _kept(cases.y, complete), family, extra)

@@ -137,7 +137,9 @@ def _finish(influence: Floats, weight: Floats, cases: Cases, fits: WeightedFits,
     """The covariance, and its degrees of freedom. With G clusters it has the usual factor G / (G - 1)."""
     n, factor = cases.complete.shape[1], 1.0
     if cases.cluster.shape[1]:
-        influence, n = sum_by_cluster(influence, weight, _row_where(cases.cluster[r], np.ones(n, np.bool_)), n)
+        influence, n = sum_by_cluster(
+            influence, weight, _row_where(cases.cluster[r], np.ones(n, np.bool_)), n
+        )
         if n < 2:
             return TOO_FEW_ROWS
         fits.units[r], factor = n, n / (n - 1)
@@ -159,7 +161,11 @@ def _ipw(cases: Cases, family: int, extra: int, fits: WeightedFits, r: int) -> i
     if fits.status[r] > BOUNDARY:
         return OK
     n, complete = cases.complete.shape[1], cases.complete[r]
-    x, y, offset = _rows_where(cases.x[r], complete), _rows_where(cases.y[r], complete), _row_where(cases.offset[r], complete)
+    x, y, offset = (
+        _rows_where(cases.x[r], complete),
+        _rows_where(cases.y[r], complete),
+        _row_where(cases.offset[r], complete),
+    )
     if not (_is_finite(y) and _is_finite(offset)):
         return SINGULAR
     weight, effect = zero_row(n), zero_row(n)
@@ -191,7 +197,11 @@ def _aipw(cases: Cases, v: Floats, family: int, fits: WeightedFits, r: int) -> i
         return OK
     (k, n), complete = cases.x[r].shape, cases.complete[r]
     every = np.ones(n, np.bool_)
-    x, y, offset = _rows_where(cases.x[r], every), _rows_where(cases.y[r], complete), _row_where(cases.offset[r], every)
+    x, y, offset = (
+        _rows_where(cases.x[r], every),
+        _rows_where(cases.y[r], complete),
+        _row_where(cases.offset[r], every),
+    )
     small = zero_rows(2 * k + 1, k)
     basis, root = small[:k], small[k:-1]
     if not (_is_finite(y) and _is_finite(offset) and _is_finite(v)) or prepare_design(x, n, basis) != OK:

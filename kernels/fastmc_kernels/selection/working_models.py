@@ -13,7 +13,16 @@ from fastmc_kernels.families.family import linear_predictor
 from fastmc_kernels.families.logit import logit_terms
 from fastmc_kernels.families.poisson import poisson_terms
 from fastmc_kernels.families.single_index import assemble, judge_concave
-from fastmc_kernels.numerics.linalg import cholesky, copy, fill, predict, project, solve_lower, solve_upper, weighted_cross
+from fastmc_kernels.numerics.linalg import (
+    cholesky,
+    copy,
+    fill,
+    predict,
+    project,
+    solve_lower,
+    solve_upper,
+    weighted_cross,
+)
 from fastmc_kernels.numerics.newton import REPORTED, RUNNING, Workspace, advance, begin, new_workspace
 from fastmc_kernels.numerics.spans import extend_basis
 from fastmc_kernels.status import OK, SINGULAR
@@ -50,7 +59,9 @@ def _identity_terms(y: Floats, weight: Floats, n: int, rows: Floats) -> float:
 
 
 @routine
-def _evaluate(family: int, x: Floats, y: Floats, weight: Floats, offset: Floats, n: int, work: Workspace) -> float:
+def _evaluate(
+    family: int, x: Floats, y: Floats, weight: Floats, offset: Floats, n: int, work: Workspace
+) -> float:
     """Leaves each case's weighted residual and curvature in rows 1 and 2."""
     linear_predictor(x, work.theta, offset, n, work.rows[0])
     if family == LOGIT:
@@ -83,7 +94,9 @@ def _solve(family: int, x: Floats, y: Floats, weight: Floats, offset: Floats, n:
 
 
 @setup
-def fit_working_model(family: int, x: Floats, y: Floats, weight: Floats, offset: Floats, n: int) -> WorkingModel:
+def fit_working_model(
+    family: int, x: Floats, y: Floats, weight: Floats, offset: Floats, n: int
+) -> WorkingModel:
     """For GAUSSIAN, LOGIT or POISSON, on padded rows; y is (1, cases). If it separates, the means are limits."""
     k, rows = len(x), zero_rows(4, n)
     work = new_workspace(k, 3, n)

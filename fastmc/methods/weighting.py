@@ -1,0 +1,188 @@
+"""Inverse probability weighting of the complete rows, and its doubly robust form for a missing outcome."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from fastmc.analysis.fits import Details, Fits, NamedTable
+from fastmc.analysis.regression import Regression
+from fastmc.core.batch import Batch
+from fastmc.core.options import Equation, at
+from fastmc.core.text import quoted
+from fastmc.errors import InputError
+from fastmc.formulas.expressions import Design
+from fastmc.formulas.formula import Predictors, read_predictors
+from fastmc.methods.execution import Execution
+from fastmc.methods.holes import bind_to_holes, require_formulas
+from fastmc.methods.method import EVERY_COLUMN, Handler, Mentions, Method, Setting
+from fastmc.methods.small_samples import matched_df
+from fastmc_kernels import BOUNDARY, FAMILIES
+from fastmc_kernels.compiler.jit import Floats
+from fastmc_kernels.families.family import FIT, SCORES
+from fastmc_kernels.selection import weighting as kernels
+from fastmc_kernels.selection.weighting import Cases, WeightedFits
+
+_CAUSES = {
+    kernels.ALL_COMPLETE: "no row is incomplete, so every weight is 1",
+    kernels.SOME_CERTAIN: "the missingness model separates rows that are always complete; their weight is 1",
+    kernels.SOME_RARE: (
+        f"some rows have a probability below {kernels.NEAR_ZERO} of being complete, so the estimates rest on "
+        "a few large weights or on extrapolation, and the standard errors may be too small"
+    ),
+    kernels.SOME_NEVER: (
+        "the missingness model separates rows that are never complete, and no weight can stand for them; "
+        "remove the term that marks them from missingness, or these rows from the data"
+    ),
+    kernels.OUTCOME_SEPARATED: "the outcome model separates, so some of its fitted means are at their limit",
+    kernels.OUTCOME_OPEN: "the observed outcomes do not determine the outcome model; give outcome_model fewer terms",
+}
+
+
+def _complete_terms(text: str | None, analysis: Regression, setting: Setting) -> Predictors:
+    """A right-hand side, in which the dot, like no text, stands for the complete columns."""
+    of_design = Design(filter(None, [analysis.weights, analysis.cluster])).inputs
+    predictors = read_predictors(text or EVERY_COLUMN, setting.columns, setting.incomplete | of_design)
+    if incomplete := sorted(predictors.design.inputs & setting.incomplete):
+        raise InputError(
+            f"it needs complete columns, and {setting.columns[incomplete[0]].name!r} has missing values; "
+            "leave that out, or use mice"
+        )
+    return predictors
+
+
+def _cases(analysis: Regression, missingness: Predictors, batch: Batch) -> Cases:
+    offset, weight, cluster = (
+        Design([part])(batch.values).reshape(len(batch), -1) if part else np.empty((len(batch), 0))
+        for part in (analysis.offset, analysis.weights, analysis.cluster)
+    )
+    x, y, z = (design(batch.values) for design in (analysis.x, analysis.y, missingness.design))
+    return Cases(x, y, z, batch.complete_rows(analysis.inputs), offset, weight, cluster)
+
+
+def _weights_table(cases: Cases, probability: Floats, r: int) -> NamedTable:
+    sampling = cases.weight[r] if cases.weight.size else np.ones(len(probability))
+    counted = cases.complete[r] & (sampling > 0)
+    inverse = 1 / probability[counted]
+    weights = inverse * sampling[counted]
+    summary = {
+        "largest": inverse.max(),
+        "effective_n": weights.sum() ** 2 / (weights**2).sum(),
+        "least_probability": probability[sampling > 0].min(),
+    }
+    heading = f"Weights of the {np.count_nonzero(counted):,} complete rows, and their effective sample size"
+    return NamedTable(heading, pd.DataFrame(summary, ["weight"]))
+
+
+def _as_fits(cases: Cases, fitted: WeightedFits, models: Sequence[str], uses_all: bool) -> Fits:
+    counted = cases.weight > 0 if cases.weight.size else np.ones_like(cases.complete)
+    complete, k = (counted & cases.complete).sum(axis=1), fitted.estimate.shape[1]
+    # The sandwich falls short as the fit spends the few rows that carry a coefficient's variance.
+    df = np.minimum(fitted.df, np.minimum(complete - k, fitted.units - 1)[:, None]).clip(1.0)
+    spent = 1 if cases.cluster.size else k
+
+    def details(r: int) -> Details:
+        found = Details(list(models))
+        if fitted.status[r] <= BOUNDARY:
+            found.tables["weights"] = _weights_table(cases, fitted.probability[r], r)
+        return found
+
+    return Fits(
+        fitted.estimate,
+        fitted.covariance,
+        matched_df(df, 1 + spent / df),
+        fitted.status,
+        counted.sum(axis=1) if uses_all else complete,
+        notes={r: [_CAUSES[fitted.cause[r]]] for r in np.flatnonzero(fitted.cause).tolist()},
+        details=details,
+    )
+
+
+class Ipw(Method):
+    """`missingness` is the right-hand side of the logit for being complete; by default the complete columns."""
+
+    missingness: Equation | None = None
+
+    def mentions(self) -> Mentions:
+        return Mentions(equations=(self.missingness or EVERY_COLUMN,))
+
+    def bind(self, setting: Setting) -> Handler:
+        return bind_to_holes(self._bind, setting)
+
+    def _missingness(self, analysis: Regression, setting: Setting) -> Predictors:
+        if any(part and part.inputs & setting.incomplete for part in (analysis.weights, analysis.cluster)):
+            raise InputError("it needs every row's weight and cluster; drop the rows that lack them")
+        with at("missingness"):
+            return _complete_terms(self.missingness, analysis, setting)
+
+    def _bind(self, setting: Setting) -> Handler:
+        require_formulas(setting)
+        for analysis in setting.regressions:
+            if not analysis.family.scores:
+                raise InputError(
+                    f"it needs robust standard errors, which the family {analysis.family.name} lacks"
+                )
+        models = [(analysis, self._missingness(analysis, setting)) for analysis in setting.regressions]
+
+        def fit_one(analysis: Regression, missingness: Predictors, batch: Batch) -> Fits:
+            cases, family = _cases(analysis, missingness, batch), FAMILIES.number(analysis.family)
+            FIT.load(family)
+            SCORES.load(family)
+            fitted = kernels.ipw_batch(cases, family, len(analysis.extra))
+            return _as_fits(
+                cases, fitted, [f"the missingness model has {quoted(missingness.names, 50)}"], False
+            )
+
+        def fit(execution: Execution, batch: Batch) -> list[Fits]:
+            return [fit_one(*model, batch) for model in models]
+
+        # A user's family may raise, which must fail only its own replication.
+        return Handler(fit, in_blocks=not any(analysis.runs_user_code for analysis in setting.analyses))
+
+
+class Aipw(Ipw):
+    """`outcome_model` is the right-hand side of the outcome's regression; by default that of `missingness`.
+
+    Without either, it has the complete columns and the formula's terms.
+    """
+
+    families = ("gaussian", "logit", "poisson")
+
+    outcome_model: Equation | None = None
+
+    def mentions(self) -> Mentions:
+        return Mentions(equations=(*super().mentions().equations, *filter(None, [self.outcome_model])))
+
+    def _outcome_terms(self, analysis: Regression, setting: Setting) -> tuple[Design, list[str]]:
+        covariates = Design([*analysis.x.expressions, *filter(None, [analysis.offset])]).inputs
+        if incomplete := sorted(covariates & setting.incomplete):
+            raise InputError(
+                f"it is for a missing outcome, and the covariate {setting.columns[incomplete[0]].name!r} "
+                "has missing values; use ipw or mice"
+            )
+        text = self.outcome_model or self.missingness
+        with at("outcome_model"):
+            predictors = _complete_terms(text, analysis, setting)
+        terms = dict(zip(predictors.design.expressions, predictors.names, strict=True))
+        if not text:
+            terms |= zip(analysis.x.expressions, analysis.predictors.names, strict=True)
+        return Design(terms), list(terms.values())
+
+    def _bind(self, setting: Setting) -> Handler:
+        models = [
+            (a, self._missingness(a, setting), *self._outcome_terms(a, setting)) for a in setting.regressions
+        ]
+
+        def fit(execution: Execution, batch: Batch) -> list[Fits]:
+            results = []
+            for analysis, missingness, outcome, names in models:
+                cases = _cases(analysis, missingness, batch)
+                fitted = kernels.aipw_batch(cases, outcome(batch.values), FAMILIES.number(analysis.family))
+                described = [
+                    f"the missingness model has {quoted(missingness.names, 50)}",
+                    f"the outcome model has {quoted(names, 50)}",
+                ]
+                results.append(_as_fits(cases, fitted, described, True))
+            return results
+
+        return Handler(fit, in_blocks=True)
