@@ -1,5 +1,6 @@
 """A population: described entry by entry, or a user's function."""
 
+import functools
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol
@@ -28,6 +29,11 @@ MOST_VALUES = 200_000_000  # rows times columns
 _VAST = 1e150  # its square is still finite
 _CALIBRATION_ROWS = 2**19  # a share is then right to about 0.0005
 _CALIBRATION_N = 32  # few, so that a rare invalid value spoils little
+_SEEDING = {"default_rng", "RandomState", "Generator", "Random", "random_state"}
+_FIXED_TABLE = (
+    "the population function returns the same table every time, so estimates vary only by the holes and the "
+    "method, and coverage is not that of repeated sampling"
+)
 
 DISTRIBUTIONS: dict[str, type[Distribution]] = {
     "normal": Normal,
@@ -77,7 +83,7 @@ def _read_distribution(entry: Any) -> Distribution:
 
 def _hidden_names(distribution: Distribution, source: Source) -> Sequence[str]:
     if isinstance(distribution.hidden, bool):
-        return [column.name for column in source.columns] if distribution.hidden else []
+        return [column.name for column in source.columns if distribution.hidden]
     with at("hidden"):
         return [source.columns[locate(name, source.columns)].name for name in distribution.hidden]
 
@@ -89,7 +95,9 @@ class DescribedPopulation(Population):
         self, entries: Mapping[str, Any], read_table: Callable[[str], FileTable], known: dict[str, Any]
     ) -> None:
         self.identity = repr(entries)
-        self.generated, self.sources, self.notes = (), (), ()
+        self.generated: tuple[Column, ...] = ()
+        self.sources: tuple[Source, ...] = ()
+        self.notes: tuple[str, ...] = ()
         self._known, self._read_so_far = known, dict[str, Any]()
         hidden = set[str]()
         for name, options in entries.items():
@@ -102,7 +110,7 @@ class DescribedPopulation(Population):
                 source = distribution.bind(context)
                 self._add(source)
                 hidden.update(_hidden_names(distribution, source))
-        self.shown = tuple(j for j, column in enumerate(self.generated) if column.name not in hidden)
+        self.shown = tuple(j for j in range(len(self.generated)) if self.generated[j].name not in hidden)
         self.columns = tuple(self.generated[j] for j in self.shown)
         if not self.columns:
             which = " that is not hidden" if hidden else ""
@@ -168,6 +176,15 @@ class DescribedPopulation(Population):
         return batch
 
 
+def _names_in_code(function: Callable[..., Any]) -> set[object]:
+    """The globals, attributes and keywords that a function's own body mentions."""
+    while isinstance(function, functools.partial):
+        function = function.func
+    code = getattr(function, "__code__", None)
+    keywords = (names for names in code.co_consts if isinstance(names, tuple)) if code else ()
+    return set(code.co_names if code else ()).union(*keywords)
+
+
 class FunctionPopulation(Population):
     """`function(rng, **factors)` returns a DataFrame. Trial calls show its columns and their levels."""
 
@@ -190,8 +207,24 @@ class FunctionPopulation(Population):
             raise RunError(f"the population function failed in each of its trials:\n{failure.traceback}")
         self.columns = tuple(describe(str(name), series) for name, series in pd.concat(trials).items())
         self.generated, self.shown = self.columns, tuple(range(len(self.columns)))
-        self.sources, self.notes = (), ()
+        self.sources, self.notes = (), tuple[str, ...]()
         self.n = len(trials[0])
+        if self._repeats(trials[0], rng):
+            if _names_in_code(function) & _SEEDING:
+                raise InputError(
+                    "population: the function has a seed of its own, so every replication would get the same "
+                    "data. Draw from rng; or, to keep one table on purpose, make it outside the function"
+                )
+            self.notes = (_FIXED_TABLE,)
+
+    def _repeats(self, first: pd.DataFrame, used: Generator) -> bool:
+        """Whether the trials drew nothing from `used`, and another generator gives the same data."""
+        if used.bit_generator.state != np.random.default_rng(0).bit_generator.state:
+            return False
+        try:
+            return first.equals(self._frame(np.random.default_rng(1)))
+        except Exception:
+            return False
 
     def _frame(self, rng: Generator) -> pd.DataFrame:
         data = self._call(rng)
