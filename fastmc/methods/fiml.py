@@ -11,7 +11,13 @@ from fastmc.errors import InputError
 from fastmc.methods.execution import Execution
 from fastmc.methods.holes import bind_to_holes
 from fastmc.methods.method import AuxiliaryMethod, Handler, Setting
-from fastmc.methods.normal_model import NormalVariables, as_numbers, labels_note, refuse_non_linear
+from fastmc.methods.normal_model import (
+    NormalVariables,
+    as_numbers,
+    labels_note,
+    refuse_non_linear,
+    shape_note,
+)
 from fastmc.methods.small_samples import matched_df
 from fastmc_kernels.compiler.jit import Flags, Floats
 from fastmc_kernels.normal.fiml import MOST_PARAMETERS, fiml_batch, parameter_count
@@ -29,7 +35,7 @@ def _degrees_of_freedom(fmi: Floats, observed: Flags) -> Floats:
     return matched_df(df, np.maximum(rows / df, 1.0))
 
 
-def _fit(analysis: Regression, variables: NormalVariables, batch: Batch) -> Fits:
+def _fit(analysis: Regression, variables: NormalVariables, setting: Setting, batch: Batch) -> Fits:
     values, observed = variables(batch)
     fitted = fiml_batch(values, observed, len(analysis.terms))
     constant = [v for v, term in enumerate(analysis.x.expressions) if not term.inputs]
@@ -42,7 +48,7 @@ def _fit(analysis: Regression, variables: NormalVariables, batch: Batch) -> Fits
         n_used,
         {"fmi": fitted.fmi},
         notes=variables.notes(fitted.roles, fitted.status),
-        details=lambda r: Details(variables.helpers_note()),
+        details=lambda r: Details([*variables.helpers_note(), *shape_note(setting, batch, r)]),
     )
     withhold_unidentified(analysis, batch, fits)
     return fits
@@ -77,6 +83,6 @@ class Fiml(AuxiliaryMethod):
         models = [(analysis, self._variables(analysis, setting)) for analysis in setting.regressions]
 
         def fit(execution: Execution, batch: Batch) -> list[Fits]:
-            return [_fit(analysis, variables, batch) for analysis, variables in models]
+            return [_fit(analysis, variables, setting, batch) for analysis, variables in models]
 
         return Handler(fit, labels_note(setting, "modelled as normal"), in_blocks=True)

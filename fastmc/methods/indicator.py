@@ -18,7 +18,7 @@ from fastmc_kernels.compiler.jit import Flags
 from fastmc_kernels.selection.indicators import independent_terms, with_indicators
 
 _BIASED = (
-    "missing indicators are a baseline known to be biased, even when values are missing completely at random, "
+    "missing indicators are a baseline known to be biased, even if values are missing completely at random, "
     "except for the treatment's effect in a randomised trial"
 )
 

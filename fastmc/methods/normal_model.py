@@ -17,6 +17,7 @@ from fastmc_kernels.numerics import expressions as machine
 
 Named = tuple[str, Expression]
 
+_MOST_SKEWNESS, _MOST_KURTOSIS = 1.0, 3.0
 _NO_MAXIMUM = (
     "the normal model has no proper maximum: some of its columns are collinear, or too seldom observed "
     "together for their number; name fewer auxiliary columns, or use mice"
@@ -82,6 +83,35 @@ def labels_note(setting: Setting, treatment: str) -> tuple[str, ...]:
         f"{quoted(names)}: the 0/1 values are {treatment}, which is approximate unless they are missing "
         "completely at random; mice models them as categories",
     )
+
+
+def _is_far_from_normal(values: Floats) -> bool:
+    """Whether the skewness or the kurtosis is large, and beyond chance."""
+    n, sd = len(values), values.std()
+    if not sd > 0:
+        return False
+    scores = (values - values.mean()) / sd
+    skewness, kurtosis = abs((scores**3).mean()), (scores**4).mean() - 3
+    return bool(
+        skewness > max(_MOST_SKEWNESS, 4 * (6 / n) ** 0.5)
+        or kurtosis > max(_MOST_KURTOSIS, 4 * (24 / n) ** 0.5)
+    )
+
+
+def shape_note(setting: Setting, batch: Batch, r: int) -> list[str]:
+    """On the incomplete covariates that are far from normal. The outcome's shape does little harm."""
+    covariates = frozenset().union(*(analysis.x.inputs for analysis in setting.regressions))
+    names = [
+        setting.columns[j].name
+        for j in sorted(covariates & setting.incomplete)
+        if not setting.columns[j].levels and _is_far_from_normal(batch.values[r, j, batch.observed[r, j]])
+    ]
+    if not names:
+        return []
+    return [
+        f"{quoted(names)}: incomplete, and too skewed or heavy-tailed for a normal model, which can bias "
+        "the slopes and understate their standard errors; compare with ipw and mice"
+    ]
 
 
 class NormalVariables:

@@ -1,6 +1,7 @@
 """Inverse probability weighting of the complete rows, and its doubly robust form for a missing outcome."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -11,9 +12,10 @@ from fastmc.core.batch import Batch
 from fastmc.core.options import Equation, at
 from fastmc.core.text import quoted
 from fastmc.errors import InputError
-from fastmc.formulas.expressions import Design
+from fastmc.formulas.expressions import Design, Expression
 from fastmc.formulas.formula import Predictors, read_predictors
 from fastmc.methods.execution import Execution
+from fastmc.methods.helpers import bind_to_helpers
 from fastmc.methods.holes import bind_to_holes, require_formulas
 from fastmc.methods.method import EVERY_COLUMN, Handler, Mentions, Method, Setting
 from fastmc.methods.small_samples import matched_df
@@ -35,20 +37,29 @@ _CAUSES = {
         "remove the term that marks them from missingness, or these rows from the data"
     ),
     kernels.OUTCOME_SEPARATED: "the outcome model separates, so some of its fitted means are at their limit",
-    kernels.OUTCOME_OPEN: "the observed outcomes do not determine the outcome model; give outcome_model fewer terms",
+    kernels.OUTCOME_OPEN: "the observed outcomes do not determine the outcome model; give it fewer terms",
 }
 
 
-def _complete_terms(text: str | None, analysis: Regression, setting: Setting) -> Predictors:
-    """A right-hand side, in which the dot, like no text, stands for the complete columns."""
+def _complete_terms(
+    text: str | None, analysis: Regression, setting: Setting, left_out: frozenset[int]
+) -> Predictors:
+    """A right-hand side, in which the dot, like no text, stands for the complete columns not `left_out`."""
     of_design = Design(filter(None, [analysis.weights, analysis.cluster])).inputs
-    predictors = read_predictors(text or EVERY_COLUMN, setting.columns, setting.incomplete | of_design)
+    others = setting.incomplete | of_design | left_out
+    predictors = read_predictors(text or EVERY_COLUMN, setting.columns, others)
     if incomplete := sorted(predictors.design.inputs & setting.incomplete):
         raise InputError(
             f"it needs complete columns, and {setting.columns[incomplete[0]].name!r} has missing values; "
             "leave that out, or use mice"
         )
     return predictors
+
+
+def _rows_for_the_logit(analysed: frozenset[int], batch: Batch) -> int:
+    """What the rows are worth, which is less where nearly all or nearly none are complete."""
+    complete = batch.complete_rows(analysed)[0]
+    return int(4 * len(complete) * complete.var())
 
 
 def _cases(analysis: Regression, missingness: Predictors, batch: Batch) -> Cases:
@@ -77,9 +88,9 @@ def _weights_table(cases: Cases, probability: Floats, r: int) -> NamedTable:
 def _as_fits(cases: Cases, fitted: WeightedFits, models: Sequence[str], uses_all: bool) -> Fits:
     counted = cases.weight > 0 if cases.weight.size else np.ones_like(cases.complete)
     complete, k = (counted & cases.complete).sum(axis=1), fitted.estimate.shape[1]
-    # The sandwich falls short as the fit spends the few rows that carry a coefficient's variance.
     df = np.minimum(fitted.df, np.minimum(complete - k, fitted.units - 1)[:, None]).clip(1.0)
-    spent = 1 if cases.cluster.size else k
+    with np.errstate(divide="ignore", invalid="ignore"):
+        shortfall = np.fmax(fitted.jackknife / fitted.covariance.diagonal(axis1=1, axis2=2), 1.0)
 
     def details(r: int) -> Details:
         found = Details(list(models))
@@ -90,7 +101,7 @@ def _as_fits(cases: Cases, fitted: WeightedFits, models: Sequence[str], uses_all
     return Fits(
         fitted.estimate,
         fitted.covariance,
-        matched_df(df, 1 + spent / df),
+        matched_df(df, shortfall),
         fitted.status,
         counted.sum(axis=1) if uses_all else complete,
         notes={r: [_CAUSES[fitted.cause[r]]] for r in np.flatnonzero(fitted.cause).tolist()},
@@ -98,8 +109,12 @@ def _as_fits(cases: Cases, fitted: WeightedFits, models: Sequence[str], uses_all
     )
 
 
+def _missingness_note(missingness: Predictors) -> str:
+    return f"the missingness model has {quoted(missingness.names, 50)}"
+
+
 class Ipw(Method):
-    """`missingness` is the right-hand side of the logit for being complete; by default the complete columns."""
+    """`missingness` has the terms of the logit of being complete; by default the complete columns."""
 
     missingness: Equation | None = None
 
@@ -107,34 +122,45 @@ class Ipw(Method):
         return Mentions(equations=(self.missingness or EVERY_COLUMN,))
 
     def bind(self, setting: Setting) -> Handler:
-        return bind_to_holes(self._bind, setting)
+        require_formulas(setting)
+        return bind_to_holes(self._bind_to_columns, setting)
 
-    def _missingness(self, analysis: Regression, setting: Setting) -> Predictors:
+    def _bind_to_columns(self, setting: Setting) -> Handler:
+        if self.missingness:
+            return self._bind(setting, frozenset())
+        candidates = set(range(len(setting.columns))) - setting.incomplete - setting.analysed
+        worth = functools.partial(_rows_for_the_logit, setting.analysed)
+        return bind_to_helpers(functools.partial(self._bind, setting), setting, candidates, worth)
+
+    def _missingness(self, analysis: Regression, setting: Setting, left_out: frozenset[int]) -> Predictors:
         if any(part and part.inputs & setting.incomplete for part in (analysis.weights, analysis.cluster)):
             raise InputError("it needs every row's weight and cluster; drop the rows that lack them")
         with at("missingness"):
-            return _complete_terms(self.missingness, analysis, setting)
+            return _complete_terms(self.missingness, analysis, setting, left_out)
 
-    def _bind(self, setting: Setting) -> Handler:
-        require_formulas(setting)
-        for analysis in setting.regressions:
-            if not analysis.family.scores:
-                raise InputError(
-                    f"it needs robust standard errors, which the family {analysis.family.name} lacks"
-                )
-        models = [(analysis, self._missingness(analysis, setting)) for analysis in setting.regressions]
+    def _fitter(
+        self, analysis: Regression, setting: Setting, left_out: frozenset[int]
+    ) -> Callable[[Batch], Fits]:
+        if not analysis.family.scores:
+            raise InputError(
+                f"it needs robust standard errors, which the family {analysis.family.name} lacks"
+            )
+        missingness, family = self._missingness(analysis, setting, left_out), FAMILIES.number(analysis.family)
 
-        def fit_one(analysis: Regression, missingness: Predictors, batch: Batch) -> Fits:
-            cases, family = _cases(analysis, missingness, batch), FAMILIES.number(analysis.family)
+        def fit(batch: Batch) -> Fits:
             FIT.load(family)
             SCORES.load(family)
+            cases = _cases(analysis, missingness, batch)
             fitted = kernels.ipw_batch(cases, family, len(analysis.extra))
-            return _as_fits(
-                cases, fitted, [f"the missingness model has {quoted(missingness.names, 50)}"], False
-            )
+            return _as_fits(cases, fitted, [_missingness_note(missingness)], uses_all=False)
+
+        return fit
+
+    def _bind(self, setting: Setting, left_out: frozenset[int]) -> Handler:
+        fitters = [self._fitter(analysis, setting, left_out) for analysis in setting.regressions]
 
         def fit(execution: Execution, batch: Batch) -> list[Fits]:
-            return [fit_one(*model, batch) for model in models]
+            return [fitter(batch) for fitter in fitters]
 
         # A user's family may raise, which must fail only its own replication.
         return Handler(fit, in_blocks=not any(analysis.runs_user_code for analysis in setting.analyses))
@@ -153,7 +179,9 @@ class Aipw(Ipw):
     def mentions(self) -> Mentions:
         return Mentions(equations=(*super().mentions().equations, *filter(None, [self.outcome_model])))
 
-    def _outcome_terms(self, analysis: Regression, setting: Setting) -> tuple[Design, list[str]]:
+    def _outcome_terms(
+        self, analysis: Regression, setting: Setting, left_out: frozenset[int]
+    ) -> dict[Expression, str]:
         covariates = Design([*analysis.x.expressions, *filter(None, [analysis.offset])]).inputs
         if incomplete := sorted(covariates & setting.incomplete):
             raise InputError(
@@ -162,27 +190,22 @@ class Aipw(Ipw):
             )
         text = self.outcome_model or self.missingness
         with at("outcome_model"):
-            predictors = _complete_terms(text, analysis, setting)
+            predictors = _complete_terms(text, analysis, setting, frozenset() if text else left_out)
         terms = dict(zip(predictors.design.expressions, predictors.names, strict=True))
         if not text:
             terms |= zip(analysis.x.expressions, analysis.predictors.names, strict=True)
-        return Design(terms), list(terms.values())
+        return terms
 
-    def _bind(self, setting: Setting) -> Handler:
-        models = [
-            (a, self._missingness(a, setting), *self._outcome_terms(a, setting)) for a in setting.regressions
-        ]
+    def _fitter(
+        self, analysis: Regression, setting: Setting, left_out: frozenset[int]
+    ) -> Callable[[Batch], Fits]:
+        terms = self._outcome_terms(analysis, setting, left_out)
+        missingness, outcome = self._missingness(analysis, setting, left_out), Design(terms)
+        models = [_missingness_note(missingness), f"the outcome model has {quoted(terms.values(), 50)}"]
 
-        def fit(execution: Execution, batch: Batch) -> list[Fits]:
-            results = []
-            for analysis, missingness, outcome, names in models:
-                cases = _cases(analysis, missingness, batch)
-                fitted = kernels.aipw_batch(cases, outcome(batch.values), FAMILIES.number(analysis.family))
-                described = [
-                    f"the missingness model has {quoted(missingness.names, 50)}",
-                    f"the outcome model has {quoted(names, 50)}",
-                ]
-                results.append(_as_fits(cases, fitted, described, True))
-            return results
+        def fit(batch: Batch) -> Fits:
+            cases = _cases(analysis, missingness, batch)
+            fitted = kernels.aipw_batch(cases, outcome(batch.values), FAMILIES.number(analysis.family))
+            return _as_fits(cases, fitted, models, uses_all=True)
 
-        return Handler(fit, in_blocks=True)
+        return fit

@@ -12,8 +12,10 @@ from fastmc.core.batch import Batch
 from fastmc.errors import InputError
 from fastmc.formulas.expressions import variable
 from fastmc.methods.execution import Execution
+from fastmc.methods.helpers import bind_to_helpers
 from fastmc.methods.holes import bind_to_holes
 from fastmc.methods.method import AuxiliaryMethod, Handler, Setting
+from fastmc.methods.mi.auxiliary import effective_rows
 from fastmc.methods.mi.base import Drawer, ImputationMethod
 from fastmc.methods.normal_model import (
     Named,
@@ -22,12 +24,11 @@ from fastmc.methods.normal_model import (
     is_linear,
     labels_note,
     refuse_non_linear,
+    shape_note,
 )
 from fastmc_kernels import OK
-from fastmc_kernels.compiler.jit import Flags, Floats
 from fastmc_kernels.normal.augmentation import AUTOCORRELATION, Chains, augment_batch
 
-_MOST_CLUSTERS = 1000
 _RIDGE = (
     "the complete rows are too few or collinear, so a ridge prior worth one row steadied the normal model"
 )
@@ -53,8 +54,10 @@ def _check_analysis(analysis: Regression, setting: Setting) -> None:
             raise InputError(
                 f"{name} is a category of an incomplete column, and it imputes numbers; use mice"
             )
-    if any(part and part.inputs & setting.incomplete for part in (analysis.weights, analysis.cluster)):
-        raise InputError("weights and clusters cannot be imputed; drop the rows that lack them")
+    if analysis.cluster:
+        raise InputError("its model takes the rows as independent, which clusters are not; use ipw")
+    if analysis.weights and analysis.weights.inputs & setting.incomplete:
+        raise InputError("weights cannot be imputed; drop the rows that lack them")
 
 
 def _check_columns(setting: Setting) -> None:
@@ -69,17 +72,6 @@ def _check_columns(setting: Setting) -> None:
                 )
 
 
-def _with_clusters(values: Floats, observed: Flags, labels: Floats) -> tuple[Floats, Flags]:
-    """One replication, with a dummy for each cluster: without them, imputations would hide the clustering."""
-    clusters = np.unique(labels)
-    if len(clusters) > _MOST_CLUSTERS:
-        raise InputError(f"joint gives each cluster a mean, and takes at most {_MOST_CLUSTERS:,}; use mice")
-    dummies = (labels == clusters[1:, None])[None]
-    return np.concatenate([values, dummies], axis=1), np.concatenate(
-        [observed, np.ones_like(dummies)], axis=1
-    )
-
-
 class Joint(ImputationMethod, AuxiliaryMethod):
     """`iterations` separate the imputations; by default as many as EM's rate of convergence calls for."""
 
@@ -87,9 +79,23 @@ class Joint(ImputationMethod, AuxiliaryMethod):
     iterations: Annotated[int, Field(ge=1, le=10_000)] | None = None
 
     def bind(self, setting: Setting) -> Handler:
-        return bind_to_holes(super().bind, setting)
+        return bind_to_holes(self._bind_to_columns, setting)
 
-    def _variables(self, setting: Setting, imputed: list[int], clusters: list[int]) -> NormalVariables:
+    def _bind_to_columns(self, setting: Setting) -> Handler:
+        if self.auxiliary is not None:
+            return super().bind(setting)
+        candidates = set(range(len(setting.columns))) - setting.analysed
+
+        def bind(left_out: frozenset[int]) -> Handler:
+            names = tuple(setting.columns[j].name for j in sorted(candidates - left_out))
+            return self.model_copy(update={"auxiliary": names}).bind(setting)
+
+        def worth(batch: Batch) -> int:
+            return min(int(effective_rows(batch, j)[0]) for j in setting.analysed)
+
+        return bind_to_helpers(bind, setting, candidates, worth)
+
+    def _variables(self, setting: Setting, imputed: list[int]) -> NormalVariables:
         """The model conditions on the complete terms of the formulas, so those may be anything."""
         needed = [(setting.columns[j].name, variable(j)) for j in imputed]
         terms = [named for analysis in setting.regressions for named in _terms(analysis)]
@@ -97,7 +103,7 @@ class Joint(ImputationMethod, AuxiliaryMethod):
             term: name for name, term in terms if term.inputs and not term.inputs & setting.incomplete
         }
         needed += [(name, term) for term, name in complete.items()]
-        others = set(self.columns_taken(setting)).difference(imputed, clusters)
+        others = set(self.columns_taken(setting)).difference(imputed)
         return NormalVariables(needed, as_numbers(others, setting.columns), setting)
 
     def _notes(self, variables: NormalVariables, chains: Chains) -> dict[int, list[str]]:
@@ -117,8 +123,7 @@ class Joint(ImputationMethod, AuxiliaryMethod):
         for analysis in setting.regressions:
             _check_analysis(analysis, setting)
         imputed = sorted(setting.analysed & setting.incomplete)
-        clusters = sorted({j for a in setting.regressions if a.cluster for j in a.cluster.inputs})
-        variables = self._variables(setting, imputed, clusters)
+        variables = self._variables(setting, imputed)
 
         def draw(execution: Execution, batch: Batch) -> Imputations:
             left = np.ones_like(batch.observed)
@@ -127,8 +132,6 @@ class Joint(ImputationMethod, AuxiliaryMethod):
             if not imputed:
                 return Imputations(batch, left, drawn, np.zeros(len(batch), np.int64))
             values, observed = variables(batch)
-            for j in clusters:
-                values, observed = _with_clusters(values, observed, batch.values[0, j])
             chains = augment_batch(
                 execution.rng, values, observed, variables.needed, self.iterations or 0, drawn
             )
@@ -137,12 +140,11 @@ class Joint(ImputationMethod, AuxiliaryMethod):
                 spacing = (
                     f"imputations are {chains.steps[r]} iterations apart; EM's rate was {chains.rate[r]:.2f}"
                 )
-                return Details([*variables.helpers_note(), *([spacing] if chains.status[r] == OK else [])])
+                notes = [*variables.helpers_note(), *shape_note(setting, batch, r)]
+                return Details([*notes, spacing] if chains.status[r] == OK else notes)
 
             return Imputations(
                 batch, left, drawn, chains.status, self._notes(variables, chains), details=details
             )
 
-        return Drawer(
-            draw, self.m, labels_note(setting, "imputed as normal and not rounded"), in_blocks=not clusters
-        )
+        return Drawer(draw, self.m, labels_note(setting, "imputed as normal and not rounded"), in_blocks=True)

@@ -89,7 +89,7 @@ def _are_identified(coordinates: Coordinates, is_open: Flags, needed: int, roles
 
 @routine
 def _whiten(loading: Floats, model: Model, work: Curvature, c: int, q: int, out: Floats) -> None:
-    """A combination of the coordinates, as one of z and of the independent errors e, with u = B z + R^-1 e."""
+    """A combination of the coordinates, as one of z and the independent errors e, with u = B z + R^-1 e."""
     for b in range(c):
         out[b] = dot(work.means[b], loading, c + q)
     copy(loading[c:], out[c:], q)

@@ -3,7 +3,8 @@
 With r marking the complete cases, p is the fitted probability of r in a logit on z. IPW fits the analysis
 to the complete cases with the weights 1 / p. AIPW fits it, in all cases, to m + r (y - m) / p, where m is
 the outcome's fitted mean in a regression on v. The covariance is the sandwich of all these equations
-stacked: the sum of the products of the cases' influences, with no small-sample factor.
+stacked: the sum of the products of the cases' influences, with no small-sample factor. It falls short where
+few cases carry an estimate, so the variance of a one-step jackknife comes with it, for the intervals.
 """
 
 import math
@@ -13,13 +14,14 @@ import numpy as np
 
 from fastmc_kernels.compiler.jit import Flags, Floats, Integers, kernel, routine, setup
 from fastmc_kernels.compiler.lanes import zero_row, zero_rows
-from fastmc_kernels.families import LOGIT
+from fastmc_kernels.families import GAUSSIAN, LOGIT
 from fastmc_kernels.families.family import prepare_design
 from fastmc_kernels.families.fitting import fit_rows
 from fastmc_kernels.families.sandwich import normalise_weights, sum_by_cluster
 from fastmc_kernels.numerics.linalg import copy, dot, fill, predict, solve_upper
 from fastmc_kernels.numerics.newton import to_original_units
 from fastmc_kernels.selection.working_models import (
+    Influence,
     WorkingModel,
     add_estimation,
     fit_working_model,
@@ -51,7 +53,8 @@ class WeightedFits(NamedTuple):
 
     estimate: Floats
     covariance: Floats
-    df: Floats  # Satterthwaite's for each variance, from the spread of the squared influences
+    jackknife: Floats  # each estimate's variance
+    df: Floats  # Satterthwaite's for that variance, from the spread of its terms
     probability: Floats  # of each case
     units: Integers  # the cases that count, or their clusters
     cause: Integers
@@ -64,6 +67,7 @@ def _new_fits(cases: Cases, size: int) -> WeightedFits:
     return WeightedFits(
         np.full((replications, size), np.nan),
         np.full((replications, size, size), np.nan),
+        np.full((replications, size), np.nan),
         np.full((replications, size), np.nan),
         np.full((replications, n), np.nan),
         np.zeros(replications, np.int64),
@@ -119,7 +123,7 @@ def _response_model(cases: Cases, fits: WeightedFits, r: int) -> tuple[WorkingMo
     elif seen <= fits.estimate.shape[1]:
         status = TOO_FEW_ROWS
     elif seen == fits.units[r]:
-        status, cause = BOUNDARY, ALL_COMPLETE
+        status, cause = OK, ALL_COMPLETE
         fill(model.mean, 0, n, 1.0)
     elif status == SEPARATED and lowest < _VANISHED:
         cause = SOME_NEVER
@@ -133,25 +137,40 @@ def _response_model(cases: Cases, fits: WeightedFits, r: int) -> tuple[WorkingMo
 
 
 @setup
-def _finish(influence: Floats, weight: Floats, cases: Cases, fits: WeightedFits, r: int) -> int:
-    """The covariance, and its degrees of freedom. With G clusters it has the usual factor G / (G - 1)."""
-    n, factor = cases.complete.shape[1], 1.0
+def _new_influence(own: Floats) -> Influence:
+    """From each case's influence when the working models are known."""
+    plain, deleted = zero_rows(len(own), own.shape[1]), zero_rows(len(own), own.shape[1])
+    for t in range(len(own)):
+        copy(own[t], plain[t], own.shape[1])
+        copy(own[t], deleted[t], own.shape[1])
+    return Influence(plain, deleted)
+
+
+@setup
+def _finish(
+    influence: Influence, inflation: Floats, weight: Floats, cases: Cases, fits: WeightedFits, r: int
+) -> int:
+    """The variances. `inflation` is the analysis's. With G clusters they have the factor G / (G - 1)."""
+    (plain, deleted), n, factor = influence, cases.complete.shape[1], 1.0
+    for t in range(len(deleted)):
+        for i in range(n):
+            deleted[t, i] *= inflation[i]
     if cases.cluster.shape[1]:
-        influence, n = sum_by_cluster(
-            influence, weight, _row_where(cases.cluster[r], np.ones(n, np.bool_)), n
-        )
+        cluster = _row_where(cases.cluster[r], np.ones(n, np.bool_))
+        deleted, _ = sum_by_cluster(deleted, weight, cluster, n)
+        plain, n = sum_by_cluster(plain, weight, cluster, n)
         if n < 2:
             return TOO_FEW_ROWS
         fits.units[r], factor = n, n / (n - 1)
-    for t in range(len(influence)):
+    for t in range(len(plain)):
         for s in range(t + 1):
-            fits.covariance[r, t, s] = fits.covariance[r, s, t] = factor * dot(influence[t], influence[s], n)
-        variance, spread = fits.covariance[r, t, t] / factor, -1.0 / fits.units[r]
-        if not math.isfinite(variance):
+            fits.covariance[r, t, s] = fits.covariance[r, s, t] = factor * dot(plain[t], plain[s], n)
+        if not math.isfinite(fits.covariance[r, t, t]):
             return SINGULAR
+        variance, spread = dot(deleted[t], deleted[t], n), -1.0 / fits.units[r]
         for i in range(n):
-            spread += (influence[t, i] ** 2 / variance) ** 2
-        fits.df[r, t] = 2.0 / spread if spread > 0.0 else math.inf
+            spread += (deleted[t, i] ** 2 / variance) ** 2
+        fits.jackknife[r, t], fits.df[r, t] = factor * variance, 2.0 / spread if spread > 0.0 else math.inf
     return OK
 
 
@@ -173,12 +192,15 @@ def _ipw(cases: Cases, family: int, extra: int, fits: WeightedFits, r: int) -> i
         if complete[i] and sampling[i] > 0.0:
             weight[i], effect[i] = sampling[i] / response.mean[i], response.mean[i] - 1.0
     normalise_weights(weight, n)
-    fit, influence, _ = fit_rows(x, y, weight, offset, family, extra, n, True)
+    fit, own, _ = fit_rows(x, y, weight, offset, family, extra, n, True)
     if fit.status > BOUNDARY:
         return fit.status
     copy(fit.estimate, fits.estimate[r], len(fit.estimate))
-    add_estimation(response, influence, effect, n, influence)
-    return max(fit.status, _finish(influence, sampling, cases, fits, r))
+    influence = _new_influence(own)
+    add_estimation(response, own, effect, n, influence)
+    # A family does not tell its cases' leverages, so those of weighted least squares stand in.
+    linear = fit_working_model(GAUSSIAN, x, zero_rows(1, n), weight, zero_row(0), n)
+    return max(fit.status, _finish(influence, linear.inflation, sampling, cases, fits, r))
 
 
 @kernel
@@ -224,15 +246,16 @@ def _aipw(cases: Cases, v: Floats, family: int, fits: WeightedFits, r: int) -> i
     if analysis.status != OK:
         return analysis.status
     to_original_units(analysis.work, k, basis, 0, fits.estimate[r], small[-1], root)
-    lever, influence = zero_rows(k, n), zero_rows(k, n)
+    lever, own = zero_rows(k, n), zero_rows(k, n)
     for t in range(k):
         solve_upper(analysis.work.factor, k, root[t])
         predict(x, root[t], n, lever[t])
         for i in range(n):
-            influence[t, i] = lever[t, i] * analysis.residual[i]
+            own[t, i] = lever[t, i] * analysis.residual[i]
+    influence = _new_influence(own)
     add_estimation(response, lever, by_response, n, influence)
     add_estimation(outcome, lever, by_outcome, n, influence)
-    return _finish(influence, sampling, cases, fits, r)
+    return _finish(influence, analysis.inflation, sampling, cases, fits, r)
 
 
 @kernel
