@@ -67,13 +67,17 @@ def families_of(method):
     kind = METHODS[method]
     if "order" in kind.model_fields:
         return ["gaussian"]
+    if method == "joint":
+        return [name for name, family in FAMILIES.named.items() if family.suits_plain_imputation]
     return kind.families or FAMILIES.named
 
 
 def incomplete_columns(method, family):
     if method in ("regression", "heckman") and family.not_negative:
         return ["w"]  # they would impute negative counts and times
-    return ["y", "w"]
+    if method == "joint" and not family.least_squares:
+        return ["w"]  # it imputes no categories
+    return ["y"] if method == "aipw" else ["y", "w"]
 
 
 @pytest.mark.parametrize(("method", "family"), [(m, f) for m in METHODS for f in families_of(m)])

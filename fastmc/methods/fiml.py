@@ -26,11 +26,13 @@ from fastmc_kernels.normal.fiml import MOST_PARAMETERS, fiml_batch, parameter_co
 def _degrees_of_freedom(fmi: Floats, observed: Flags) -> Floats:
     """Those of least squares on the rows that a coefficient's information is worth, whose interval it gets.
 
-    That is exact for complete data. The auxiliary columns cost rows too, as far as information is missing.
+    That is exact if only the outcome has holes. Auxiliaries cost rows, as far as information is missing.
     """
     (_, variables, n), k = observed.shape, fmi.shape[1]
     complete = observed[:, : k + 1].all(axis=1).sum(axis=1, keepdims=True)
     rows = np.maximum(n * (1 - fmi), complete)
+    if variables == k + 1:  # without auxiliary columns, only rows with the outcome tell its variance
+        rows = np.minimum(rows, observed[:, k].sum(axis=1, keepdims=True))
     df = np.maximum(rows - k - (1 - rows / n) * (variables - k - 1), 1.0)
     return matched_df(df, np.maximum(rows / df, 1.0))
 

@@ -156,7 +156,7 @@ class NormalVariables:
             notes.append(_NO_MAXIMUM)
         if LEFT_OUT in names:
             notes.append(
-                f"left out of the normal model, as the observed rows cannot tell their part: {names[LEFT_OUT]}"
+                f"left out of the normal model, as the data cannot tell their part: {names[LEFT_OUT]}"
             )
         if DETERMINED in names:
             notes.append(f"taken as exact linear functions of the complete columns: {names[DETERMINED]}")

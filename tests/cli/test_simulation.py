@@ -59,6 +59,7 @@ def test_a_printed_study_runs_like_the_built_in_one(cli, tmp_path):
         "concept-inventory",
         "heckman-selection",
         "mnar-logistic",
+        "weighting",
     ]
     text = cli("studies", "heckman-selection")[1]
     (tmp_path / "mine.toml").write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))

@@ -1,4 +1,4 @@
-"""The three built-in studies give the results that theory and other programs give."""
+"""The built-in studies give the results that theory and other programs give."""
 
 from pathlib import Path
 
@@ -79,3 +79,19 @@ def test_realised_missing_rates(covariates, expected):
     assert (
         expected - (0.04 if covariates == "strong" else 0.01) < rows["missing_rate"].mean() < expected + 0.01
     )
+
+
+def test_aipw_is_unbiased_when_either_model_is_right():
+    right = ["aipw-right-right", "aipw-right-wrong", "aipw-wrong-right", "joint-right", "fiml-right"]
+    methods = ["listwise", "aipw-wrong-wrong", *right]
+    results = fastmc.run("weighting", replications=500, where={"n": 1000}, methods=methods, workers=1)
+    summary = results.summary().set_index("method")
+    assert (summary["n_failed"] == 0).all()
+    # With a wrong missingness model the weights have heavy tails, so errors are judged by their median.
+    rows = results.estimates()
+    errors = (rows["estimate"] - 210).groupby(rows["method"]).median()
+    for method in right:
+        assert abs(errors[method]) < 0.25
+        assert abs(summary.loc[method, "coverage"] - 0.95) < 0.02 + 2 * summary.loc[method, "coverage_mcse"]
+    assert errors["listwise"] == pytest.approx(-10, abs=0.3)
+    assert errors["aipw-wrong-wrong"] < -2
