@@ -65,36 +65,16 @@ def use_every_kernel(rng, x, z, y, seen, data, observed):
     )
 
 
-def use_the_models(rng, x, z, y, seen, data, observed):
-    """These take too long to compile for every type of array."""
-    holes, column, slopes = np.where(observed, data, np.nan), data[:, 2:].copy(), x[:, 1:].copy()
-    ones, none = np.ones(len(y)), np.zeros(0)
-    return (
-        kernels.fit_poisson(x, y, ones).se,
-        kernels.fit_cox(slopes, np.exp(z[:, 3]), y).se,
-        kernels.fit_ordinal(slopes, y, 2).se,
-        kernels.fit_robust(x, column, ones, none, none, kernels.LOGIT, 0).covariance,
-        kernels.fit_fiml(x, np.where(seen, y, np.nan), z).se,
-        kernels.impute_normal(rng, holes, 2, 0).completed,
-        kernels.fit_ipw(x, column, z, seen, kernels.LOGIT, 0).se,
-        kernels.fit_aipw(x, y, z, z, seen, kernels.LOGIT).se,
-        kernels.indicator_design(holes).design,
-    )
-
-
-def test_the_models_give_the_same_in_compiled_code():
-    results = [
-        use(np.random.default_rng(1), X, Z, Y, SEEN, DATA, OBSERVED)
-        for use in (use_the_models, njit(use_the_models))
-    ]
-    for plain, compiled in zip(*results, strict=True):
-        assert np.isfinite(plain).all()
-        assert_allclose(compiled, plain, 1e-12)
+# These take too long to link into one more function, and to compile for every type of array.
+TESTED_APART = {
+    *("fit_poisson", "fit_cox", "fit_ordinal", "fit_robust"),
+    *("fit_fiml", "impute_normal", "fit_ipw", "fit_aipw", "indicator_design"),
+}
 
 
 def test_every_kernel_gives_the_same_in_parallel_fastmath_code():
     public = {name for name, value in vars(kernels).items() if is_jitted(value)}
-    assert public <= {*use_every_kernel.__code__.co_names, *use_the_models.__code__.co_names}
+    assert public - TESTED_APART <= set(use_every_kernel.__code__.co_names)
     compiled = njit(fastmath=True)(use_every_kernel)
 
     @njit(parallel=True, fastmath=True)

@@ -120,7 +120,7 @@ def test_probabilities_at_their_limits(method):
     always = fit(data.assign(g=~lost & first), "a + g")
     assert always.status == "boundary"
     assert np.isfinite(always.table).all(axis=None)
-    assert fit(data.assign(y=data["y"].where((~lost).cumsum() <= 2)), "a").status == "too_few_rows"
+    assert fit(data.assign(y=data["y"].where((~lost).cumsum() <= 2)), "a").status == "too-few-rows"
 
     complete, plain = fit(data[~lost], "a"), fastmc.fit("y ~ x", data, se="robust")
     assert complete.status == "ok"
