@@ -114,7 +114,7 @@ class ImputationModel:
         return any(
             columns_of(self.plan.selection[place]) <= columns_of(self.plan.predictors[place])
             for place, j in enumerate(self.used)
-            if self.imputers[place].selection and j in self.incomplete
+            if self.imputers[place].needs_exclusion and j in self.incomplete
         )
 
     def name_of_imputer(self, place: int, plan: Plan) -> str:

@@ -49,4 +49,6 @@ def draw(rng: Generator, chain: Chain, j: int) -> int:
     return OK
 
 
-CART = TreeImputer("cart", Kind.ANY, draw, fit, workspace, options={"leaf_size": 5, "min_gain": 1e-4})
+CART = TreeImputer(
+    "cart", Kind.ANY, draw, fit, workspace, options={"leaf_size": 5, "min_gain": 1e-4}, proper=False
+)

@@ -13,4 +13,6 @@ def draw(rng: Generator, chain: Chain, j: int) -> int:
 
 
 _KINDS = Kind.NUMBERS | Kind.BINARY
-NORM_NOB = Imputer("norm-nob", _KINDS, draw, fit_linear, linear_room, new_values=_KINDS, shifts=_KINDS)
+NORM_NOB = Imputer(
+    "norm-nob", _KINDS, draw, fit_linear, linear_room, new_values=_KINDS, shifts=_KINDS, proper=False
+)

@@ -108,5 +108,6 @@ def cut_levels(grower: Grower, t: int, entries: Integers, contest: Contest, bar:
         raised = _try_subsets(factor, present, contest, raised)
     else:
         for c in range(max(grower.classes, 1)):
-            raised = _try_order(factor, present, c, contest, raised)
+            if not grower.classes or grower.counts[0, c] > 0.0:
+                raised = _try_order(factor, present, c, contest, raised)
     return _choose_smaller_side(factor, present, contest.size) if raised > bar else NO_SPLIT, raised
