@@ -10,6 +10,8 @@ EXACT = 1e-11  # the share of a column's variance that the others may leave unex
 _MOST_ROWS = 20_000  # in which a target is tested
 _LEAST_ROWS_OF_A_SUM = 8
 _MOST_MISSES = 20
+_GLANCE = 50  # rows that rule out most columns
+_GUESS_RIDGE = 1e-10
 
 Relation = tuple[list[int], Floats, float]  # columns, and weights whose sum over them is the constant
 
@@ -93,20 +95,26 @@ def _as_sum(values: Floats, members: list[int], signs: Floats) -> Relation | Non
 
 def sum_by_holes(values: Floats, total: int, offered: Integers) -> Relation | None:
     """A total that is missing wherever one of its parts is, which shows them however few rows it has."""
-    holes = np.isnan(values[offered])
-    parts = offered[holes.any(axis=1) & ~holes[:, ~np.isnan(values[total])].any(axis=1)]
+    seen = np.flatnonzero(~np.isnan(values[total]))
+    for rows in (seen[:_GLANCE], seen):
+        offered = offered[~np.isnan(values[np.ix_(offered, rows)]).any(axis=1)]
+    parts = offered[np.isnan(values[offered]).any(axis=1)]
     return _as_sum(values, [total, *parts.tolist()], np.ones(len(parts)))
 
 
 def _plain_sum(values: Floats, total: int, offered: Integers, means: Floats) -> Relation | None:
     """Guess which columns add up to the total, and test that. A guess needs no rows to fit weights to."""
     rows = np.flatnonzero(~np.isnan(values[total]))
-    rows = rows[:: thinning(len(rows))]
-    centred, target = values.take(rows, axis=1)[offered] - means[offered, None], values[[total]][:, rows]
-    holes = np.isnan(centred)
-    centred[holes] = 0.0
+    members = np.append(offered, total)
+    design = values.take(rows[:: thinning(len(rows))], axis=1)[members]
+    design -= means[members, None]
+    holes = np.isnan(design)
+    design[holes] = 0.0
     trust = 1 / np.sqrt(0.01 + holes.sum(axis=0))
-    weights = np.linalg.lstsq((np.r_[centred, np.ones_like(target)] * trust).T, target[0] * trust)[0][:-1]
+    target, design[-1] = design[-1] * trust, 1.0  # the total's row becomes the intercept's
+    design *= trust
+    gram = design @ design.T
+    weights = np.linalg.solve(gram + np.diag(_GUESS_RIDGE * gram.diagonal() + 1e-300), design @ target)[:-1]
     signs = np.sign(weights) * (np.abs(weights) > 0.5)
     return _as_sum(values, [total, *offered[signs != 0].tolist()], signs[signs != 0])
 
