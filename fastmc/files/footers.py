@@ -15,7 +15,9 @@ from fastmc.files.read_options import ReadOptions
 
 MOST_FOOTER_ROWS = 50
 MOST_STATISTICS = 12
-_CHANCE, _CHANCE_APART = 0.005, 0.05  # that a case is taken for a statistic
+# That a case is taken for a statistic: below an empty row, without its first field, or with no such sign.
+_CHANCE_APART, _CHANCE_UNNAMED, _CHANCE_UNMARKED = 0.05, 0.005, 1e-5
+_MOST_UNMARKED_ROWS = 5000  # longer tables are seldom summed up by hand
 SAMPLE = 1000
 DIGIT = re.compile(r"\d")
 SUMMARY = re.compile(r"((grand |sub)?totals?|sum|mean|average|overall):?", re.IGNORECASE)
@@ -172,14 +174,17 @@ def _adds_up_a_column(grid: Grid, row: int, options: ReadOptions) -> bool:
     return False
 
 
-def _statistics(values: np.ndarray) -> np.ndarray:
-    """What a spreadsheet's user may put below a column."""
+def _statistics(values: np.ndarray, is_marked: bool) -> np.ndarray:
+    """What a spreadsheet's user may put below a column. Some prove little alone: a case can repeat them."""
     spreads = np.array([values.std(), values.std(ddof=1)])
-    places = [values.mean(), np.median(values), values.min(), values.max(), values.sum(), len(values)]
-    return np.r_[places, spreads, spreads**2, spreads[1] / len(values) ** 0.5]
+    repeatable = [np.median(values), values.min(), values.max(), len(values)] if is_marked else []
+    return np.r_[
+        values.mean(), values.sum(), spreads, spreads**2, spreads[1] / len(values) ** 0.5, repeatable
+    ]
 
 
-def _restates_the_columns(grid: Grid, row: int, end: int, is_apart: bool, options: ReadOptions) -> bool:
+@np.errstate(over="ignore", invalid="ignore")
+def _restates_the_columns(grid: Grid, row: int, end: int, chance: float, options: ReadOptions) -> bool:
     """Whether the row's numbers are one statistic of the rows before `end`, and too exactly so for chance.
 
     The share of a column's cases that come as close is the chance that a case would.
@@ -194,27 +199,26 @@ def _restates_the_columns(grid: Grid, row: int, end: int, is_apart: bool, option
             continue
         decimals = Decimal(value.replace(",", ".")).as_tuple().exponent
         rounding = max(0.5001 * 10.0 ** min(int(decimals), 0), 1e-9 * abs(own))
-        fits.append(np.abs(_statistics(values) - own) <= rounding)
+        fits.append(np.abs(_statistics(values, chance > _CHANCE_UNMARKED) - own) <= rounding)
         if not np.all(fits, axis=0).any():
             return False
         smooth = rounding / max(values.std(), abs(own - values.mean()), rounding)
         chances.append(max(np.mean(np.abs(values - own) <= rounding), smooth))
-    return bool(fits) and math.prod(chances) < (_CHANCE_APART if is_apart else _CHANCE)
+    return bool(fits) and math.prod(chances) < chance
 
 
 def _first_statistics(grid: Grid, end: int, options: ReadOptions) -> int:
-    """Where unlabelled means, SDs and the like start that directly precede `end`; or else `end` itself.
-
-    Only rows that follow an empty one, or lack the first field that every case has, are suspected.
-    """
+    """Where unlabelled means, SDs and the like start that directly precede `end`; or else `end` itself."""
     first = next(iter(grid.columns.values()))
     usual = _empty_lines_above(grid, 1) if len(grid.lines) > 2 else 0
     first_gap = pc.index(first, "").as_py()
     for row in reversed(_last_rows(end)[:MOST_STATISTICS]):
         is_apart = _empty_lines_above(grid, row) > usual
-        if (is_apart or row == first_gap) and any(
-            _restates_the_columns(grid, own, row, is_apart, options) for own in range(row, end)
-        ):
+        if is_apart or row == first_gap:
+            chance = _CHANCE_APART if is_apart else _CHANCE_UNNAMED
+            if any(_restates_the_columns(grid, own, row, chance, options) for own in range(row, end)):
+                return row
+        elif end <= _MOST_UNMARKED_ROWS and _restates_the_columns(grid, row, row, _CHANCE_UNMARKED, options):
             return row
     return end
 

@@ -33,6 +33,19 @@ def test_unlabelled_statistics_are_no_cases(path, statistics, has_id, gap):
     assert read_table(path, last_case=41)[["a", "b"]].equals(data)
 
 
+@pytest.mark.parametrize("statistics", [["mean", "std"], ["std"], ["sum"]])
+def test_statistics_directly_below_the_cases_are_found_by_their_values(path, statistics):
+    data = cases()
+    saved(path, [["a", "b"], *pd.concat([data, data.agg(statistics).round(2)]).to_numpy().tolist()])
+    with pytest.raises(InputError, match="--last-case 41 if the cases end above it"):
+        read_table(path)
+
+
+def test_a_last_case_that_repeats_the_largest_values_is_a_case(path):
+    rows = [[k, k**2 / 8] for k in (*range(500), 499)]
+    assert len(read_table(saved(path, [["a", "b"], *rows]))) == 501
+
+
 @pytest.mark.filterwarnings("ignore:skipped")
 @pytest.mark.parametrize("is_scale", [False, True])
 def test_cases_below_an_empty_line_stay_cases(tmp_path, is_scale):
