@@ -63,6 +63,8 @@ class Imputer:
     shifts: the kinds for which it obeys `delta`.
     ranks: whether an ordered category may count as its ranks.
     selection: whether it has a selection equation. The other columns' models then see where it is missing.
+    needs_exclusion: whether, without a selector beyond its predictors, it rests on normality alone.
+    proper: False if it draws no parameters, so that pooled intervals are too short.
     most_coefficients: the limit on (levels - 1) x predictors, if its cost calls for one.
     """
 
@@ -77,6 +79,8 @@ class Imputer:
     ranks: bool = False
     selection: bool = False
     most_coefficients: float = math.inf
+    needs_exclusion: bool = False
+    proper: bool = True
 
     def __post_init__(self) -> None:
         if len(self.options) > MOST_OPTIONS:
