@@ -2,25 +2,42 @@
 
 from abc import ABC, abstractmethod
 
-from fastmc.analysis.fits import Fits
+from fastmc.analysis.estimands import Estimand, with_estimands
+from fastmc.analysis.fits import CONFIDENCE, Fits
 from fastmc.analysis.imputations import Imputations
 from fastmc.core.batch import Batch
 from fastmc_kernels.compiler.jit import Flags
 
 
 class Analysis(ABC):
-    """The estimates of interest, from complete data. `name` tells several analyses apart."""
+    """The estimates of interest, from complete data. `name` tells several analyses apart.
+
+    Methods fit the `terms`. A study also reports the `estimands`, which are computed from those fits.
+    """
+
+    estimands: tuple[Estimand, ...] = ()
+    level: float = CONFIDENCE  # of its intervals
 
     def __init__(
         self, title: str, coefficients: tuple[str, ...], inputs: frozenset[int], name: str | None
     ) -> None:
-        self.title, self.coefficients, self.inputs = title, coefficients, inputs
+        self.title, self.coefficients, self.inputs, self.name = title, coefficients, inputs, name
         if name is None:
             self.terms = coefficients
         elif len(coefficients) == 1:
             self.terms = (name,)
         else:
             self.terms = tuple(f"{name}.{coefficient}" for coefficient in coefficients)
+
+    @property
+    def reported(self) -> tuple[str, ...]:
+        """The terms of its rows in a study."""
+        prefix = "" if self.name is None else f"{self.name}."
+        return (*self.terms, *(prefix + name for estimand in self.estimands for name in estimand.names))
+
+    def report(self, fits: Fits, batch: Batch) -> Fits:
+        """From the fits of its terms to those of all that is reported."""
+        return with_estimands(fits, self.estimands, batch, self.level)
 
     @property
     @abstractmethod

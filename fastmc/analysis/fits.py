@@ -1,5 +1,6 @@
 """What a method returns."""
 
+import numbers
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -7,8 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from fastmc.analysis.cases import Cases
+from fastmc.analysis.pooling import Pooling, Rubin
 from fastmc.core.functions import Failure
-from fastmc_kernels import BOUNDARY, rubin
+from fastmc.errors import InputError
+from fastmc_kernels import BOUNDARY
 from fastmc_kernels.compiler.jit import Flags, Floats, Integers
 from fastmc_kernels.status import ERROR
 
@@ -29,6 +33,7 @@ class Details:
     loglik: float | None = None
     title: str = ""  # what to add to the fit's own
     seed: int | None = None  # if the fit depends on it
+    r_squared: float | None = None  # from a method that has no complete rows to compute it on
 
 
 def no_details(replication: int) -> Details:
@@ -50,11 +55,14 @@ class Fits:
     columns: dict[str, Floats] = field(default_factory=dict)  # further ones for a table, such as fmi
     limits: Floats | None = None  # (2, replications, terms), from a method with intervals of its own
     term_status: Integers | None = None  # where a replication's terms differ in status
+    level: float = CONFIDENCE  # of `limits`
     notes: dict[int, list[str]] = field(default_factory=dict)  # by replication: what fastmc decided by itself
     failures: dict[int, Failure] = field(default_factory=dict)
     details: Callable[[int], Details] = no_details
     completed: Callable[[int], list[pd.DataFrame]] | None = None  # a replication's imputed data sets
     imputations: Any = None  # the same for all replications, as the `Imputations` of an imputation method
+    pooling: Pooling | None = None  # the fits that these were pooled from
+    cases: Cases | None = None  # the complete or completed rows that were fitted
 
     def __post_init__(self) -> None:
         if (self.status if self.term_status is None else self.term_status).max() > BOUNDARY:
@@ -81,6 +89,11 @@ class Fits:
         return self.term_status
 
     @property
+    def rule(self) -> Pooling:
+        """How to get from coefficients to other quantities, whether or not they were pooled."""
+        return self.pooling or Pooling(self.estimate[None], self.covariance, self.df)
+
+    @property
     def se(self) -> Floats:
         return np.sqrt(self.covariance.diagonal(axis1=1, axis2=2))
 
@@ -105,7 +118,23 @@ class Fits:
             if part.limits is not None:
                 limits[:, r] = part.limits[:, 0]
         failures = {r: part.failures[0] for r, part in enumerate(parts) if part.failures}
-        return cls(estimate, covariance, df, status, n_used, {}, limits, statuses, failures=failures)
+        pooling = _joined_pooling(parts)
+        return cls(
+            estimate, covariance, df, status, n_used, {}, limits, statuses, failures=failures, pooling=pooling
+        )
+
+
+def _joined_pooling(parts: list[Fits]) -> Rubin | None:
+    """A part that failed before it could be pooled has NaN for each of its imputations."""
+    rules = [part.rule for part in parts]
+    if not any(isinstance(rule, Rubin) for rule in rules):
+        return None
+    shape = (max(len(rule.estimates) for rule in rules), *rules[0].estimates.shape[1:])
+    return Rubin(
+        np.concatenate([np.broadcast_to(rule.estimates, shape) for rule in rules], axis=1),
+        np.concatenate([rule.within for rule in rules]),
+        np.concatenate([rule.df_complete for rule in rules]),
+    )
 
 
 def from_errors(se: Floats) -> Floats:
@@ -129,25 +158,46 @@ def pool_fits(
 
     `within` is each replication's mean covariance matrix. `df_complete` is one value, or one for each term.
     """
-    m, replications, terms = estimates.shape
-    flat = estimates.reshape(m, -1), variances.reshape(m, -1)
-    first, *others = np.unique(df_complete).tolist()
-    pooled = np.reshape(rubin(*flat, first), (5, replications, terms))
-    for value in others:
-        pooled = np.where(df_complete == value, np.reshape(rubin(*flat, value), pooled.shape), pooled)
-    estimate, se, df, riv, fmi = pooled
-    deviations = (estimates - estimate).transpose(1, 2, 0)
-    covariance = within + deviations @ deviations.swapaxes(1, 2) * ((1 + 1 / m) / (m - 1))
+    rule = Rubin(estimates, within, np.broadcast_to(df_complete, estimates.shape[1:]))
+    estimate, se, df, columns = rule.combine(estimates, variances, rule.df_complete)
+    covariance = within + rule.between(estimates)
     set_variances(covariance, se**2)  # free of BLAS, whose rounding depends on its threads
-    return Fits(estimate, covariance, df, status, n_used, {"riv": riv, "fmi": fmi})
+    return Fits(estimate, covariance, df, status, n_used, columns, pooling=rule)
 
 
-def confidence_limits(estimate: Floats, se: Floats, df: Floats) -> tuple[Floats, Floats]:
+def read_level(level: Any) -> float:
+    if isinstance(level, bool) or not isinstance(level, numbers.Real) or not 0.5 <= float(level) < 1:
+        raise InputError(
+            f"level must be at least 0.5 and below 1, such as 0.9 for 90% intervals; got {level!r}"
+        )
+    return float(level)
+
+
+def confidence_limits(
+    estimate: Floats, se: Floats, df: Floats, level: float = CONFIDENCE
+) -> tuple[Floats, Floats]:
     from scipy.special import ndtri, stdtrit
 
-    level = 0.5 + CONFIDENCE / 2
-    quantile = np.full(df.shape, ndtri(level))
+    below = 0.5 + level / 2
+    quantile = np.full(df.shape, ndtri(below))
     finite = np.isfinite(df)
     distinct, position = np.unique(df[finite], return_inverse=True)  # each t quantile takes a search
-    quantile[finite] = stdtrit(distinct, level)[position]
+    quantile[finite] = stdtrit(distinct, below)[position]
     return estimate - quantile * se, estimate + quantile * se
+
+
+def own_limits(fits: Fits) -> Flags:
+    """Where a method has given limits that do not follow from its estimate, SE and degrees of freedom."""
+    if fits.limits is None:
+        return np.zeros(fits.estimate.shape, bool)
+    usual = confidence_limits(fits.estimate, fits.se, fits.df, fits.level)
+    is_usual = (np.abs(fits.limits - usual) <= 1e-6 * fits.se).all(axis=0)
+    return ~is_usual & ~np.isnan(fits.limits[0])
+
+
+def limits_at(fits: Fits, level: float) -> Floats:
+    """(2, replications, terms). A method's own limits stay as they are."""
+    usual = np.array(confidence_limits(fits.estimate, fits.se, fits.df, level))
+    if fits.limits is None:
+        return usual
+    return np.where(~np.isnan(fits.limits) if level == fits.level else own_limits(fits), fits.limits, usual)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from fastmc.analysis.analysis import Analysis
+from fastmc.analysis.cases import CompletedRows, KeptRows
 from fastmc.analysis.fits import Fits, pool_fits, set_variances
 from fastmc.analysis.imputations import Imputations
 from fastmc.analysis.outcome import Outcome
@@ -147,13 +148,17 @@ class Regression(Analysis):
 
     def fit_rows(self, batch: Batch, keep: Flags) -> Fits:
         nothing, status = np.empty((len(batch), 1, 0)), np.zeros(len(batch), np.int64)
-        return self._guarded(
+        fits = self._guarded(
             len(batch), lambda r: self._fit(batch[r], batch.observed[r], keep[r], nothing[r], status[r])
         )
+        fits.cases = KeptRows(batch, keep)
+        return fits
 
     def fit_imputed(self, imputations: Imputations) -> Fits:
         batch, left, values = imputations.batch, imputations.left, imputations.values
         every_row, status = batch.complete_rows([]), imputations.status.copy()
-        return self._guarded(
+        fits = self._guarded(
             len(batch), lambda r: self._fit(batch[r], left[r], every_row[r], values[r], status[r])
         )
+        fits.cases = CompletedRows(batch, left, values)
+        return fits

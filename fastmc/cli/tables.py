@@ -133,15 +133,20 @@ def fit(
     formula: Annotated[str, Argument(metavar="FORMULA", help="As in 'y ~ x1 + x2'.")],
     family: Annotated[str | None, Option(metavar="F", help="Such as logit, poisson or ordinal.")] = None,
     method: Annotated[
-        str, Option(metavar="M", help="Such as listwise, firth, mice, fil or heckman.")
+        str, Option(metavar="M", help="Such as listwise, mice, fiml, ipw, fil or heckman.")
     ] = "listwise",
     weights: Annotated[str | None, Option(metavar="COLUMN", help="Sampling weights.")] = None,
     se: Annotated[str | None, Option(metavar="robust", help="Sandwich standard errors (HC1).")] = None,
     cluster: Annotated[str | None, Option(metavar="COLUMN", help="Cluster-robust standard errors.")] = None,
     selection: Annotated[str | None, Option(metavar="TERMS", help="Heckman's selection equation.")] = None,
-    missingness: Annotated[str | None, Option(metavar="TERMS", help="IL's and FIL's second model.")] = None,
+    missingness: Annotated[
+        str | None, Option(metavar="TERMS", help="The second model of il, fil, ipw and aipw.")
+    ] = None,
     auxiliary: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="Only these help to impute. Repeatable.")
+    ] = None,
+    pooling: Annotated[
+        str | None, Option(metavar="bootstrap", help="Impute M / 2 resamples twice each; M is then 200.")
     ] = None,
     m: Count = None,
     seed: Seed = None,
@@ -154,20 +159,43 @@ def fit(
         Option(metavar="NAME=VALUE", help="Any other option of the method, as in a study file. Repeatable."),
     ] = None,
     workers: Workers = None,
+    level: Annotated[float | None, Option(metavar="P", help="Of the intervals; 0.95 by default.")] = None,
+    test: Annotated[
+        list[str] | None, Option(metavar="TERMS", help="Test them jointly, as in 'g + g:x'. Repeatable.")
+    ] = None,
+    contrast: Annotated[
+        list[str] | None, Option(metavar="SUM", help="Of coefficients, as in 'a - 0.5 * b'. Repeatable.")
+    ] = None,
+    marginal: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMN", help="Its marginal effect; or as in dose=0,10. Repeatable."),
+    ] = None,
+    ratios: Annotated[bool, Option("--ratios", help="Show odds, rate or hazard ratios.")] = False,
+    cov: Annotated[bool, Option("--cov", help="Show the covariance matrix.")] = False,
+    r_squared: Annotated[bool, Option("--r-squared", help="Show the share of variance explained.")] = False,
+    predict: Annotated[Path | None, Option(metavar="FILE", help="Predict its rows, read as FILE is.")] = None,
+    precision: Annotated[
+        float | None, Option(metavar="CV", help="Show the M at which SEs vary by this share, such as 0.05.")
+    ] = None,
     **reading: Any,
 ) -> None:
     """Fit a regression to a file with missing values. The exit code is 1 if the fit fails."""
+    from fastmc.cli import inference
     from fastmc.cli.needed_columns import without_unreadable
     from fastmc.files.reading import read_file
 
     options = _given(selection=selection, missingness=missingness, auxiliary=auxiliary, workers=workers)
     options |= _given(m=m, seed=seed, iterations=iterations, categorical=categorical)
     options |= _given(methods=_pairs("--imputer", imputer), delta=_pairs("--delta", delta))
-    options |= _given(weights=weights, se=se, cluster=cluster)
+    options |= _given(weights=weights, se=se, cluster=cluster, level=level, pooling=pooling)
     options |= dict(map(_method_option, option or ()))
     formula, data, notes = without_unreadable(read_file(file, **_given(**reading)), formula, method, options)
+    new = read_file(predict, **_given(**reading)) if predict else None
     estimates = fastmc.fit(formula, data, family, method, **options)
     estimates.notes += notes
     print(estimates)
     if estimates.status not in ("ok", "boundary"):
         raise InputError(f"the fit has the status {estimates.status}")
+    asked = inference.Questions(test, contrast, marginal, ratios, cov, r_squared, new, precision)
+    for answer in inference.answers(estimates, asked):
+        print(f"\n{answer}")

@@ -54,7 +54,7 @@ def _truths(scenario: Scenario, batch: Batch) -> Iterator[np.ndarray]:
     for analysis, truth in zip(scenario.setting.analyses, scenario.truths, strict=True):
         if truth is None:
             complete = Batch.complete(batch.columns, batch.values)
-            yield analysis.fit_rows(complete, complete.complete_rows([])).estimate
+            yield analysis.report(analysis.fit_available(complete), complete).estimate
         else:
             yield truth().values[None].repeat(len(batch), axis=0)
 

@@ -5,7 +5,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from fastmc.analysis.fits import CONFIDENCE, Fits
+from fastmc.analysis.fits import Fits
 from fastmc.analysis.regression import Regression
 from fastmc.core.batch import Batch
 from fastmc.methods.execution import Execution
@@ -16,15 +16,16 @@ from fastmc_kernels.compiler.jit import Flags
 from fastmc_kernels.families.firth import FIRTH
 from fastmc_kernels.families.firth_profile import profile_batch
 
-_Z = NormalDist().inv_cdf(0.5 + CONFIDENCE / 2)
-
 
 def _fit_with_profiles(analysis: Regression, batch: Batch, keep: Flags) -> Fits:
     fits = analysis.fit_rows(batch, keep)
     x, y, status = analysis.x(batch.values), analysis.y(batch.values)[:, 0], fits.status.copy()
-    limits, p_value = profile_batch(x, y, keep, fits.estimate, _Z, status)
+    z = NormalDist().inv_cdf(0.5 + analysis.level / 2)
+    limits, p_value = profile_batch(x, y, keep, fits.estimate, z, status)
     limits[:, status != OK] = p_value[status != OK] = np.nan
-    return dataclasses.replace(fits, status=status, limits=limits, columns={"p_value": p_value})
+    return dataclasses.replace(
+        fits, status=status, limits=limits, level=analysis.level, columns={"p_value": p_value}
+    )
 
 
 class Firth(Listwise):

@@ -41,7 +41,7 @@ class Setting:
 
     def failed(self, failure: Failure) -> list[Fits]:
         """What one replication gets when a user's function has raised."""
-        return [Fits.failed(len(analysis.terms), failure=failure) for analysis in self.analyses]
+        return [Fits.failed(len(analysis.reported), failure=failure) for analysis in self.analyses]
 
 
 @dataclass(frozen=True)

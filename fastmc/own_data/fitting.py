@@ -1,12 +1,13 @@
 """Fitting a model to a user's incomplete table, by any of the studies' methods."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fastmc.analysis.estimates import Estimates
-from fastmc.analysis.fits import Fits
+from fastmc.analysis.estimates import Estimates, Model
+from fastmc.analysis.fits import CONFIDENCE, Fits, read_level
 from fastmc.analysis.regression import default_family, find_family
 from fastmc.analysis.sampling import Sampling
 from fastmc.core.functions import name_of
@@ -76,6 +77,16 @@ def _replication(
     return replication
 
 
+def regression_result(
+    fits: Fits, replication: Replication, title: str, rows: int, notes: Iterable[str], level: float
+) -> Estimates:
+    """The fit of a formula to a table of so many rows, with all that tests, effects and predictions need."""
+    estimates = Estimates.of(fits, replication.analysis.terms, title, rows, notes, level)
+    estimates.model = Model(replication.analysis, replication.batch)
+    estimates.changed_baseline = replication.changed_baseline
+    return estimates
+
+
 def fit(
     formula: str,
     data: pd.DataFrame,
@@ -85,6 +96,7 @@ def fit(
     weights: Any = None,
     se: str | None = None,
     cluster: Any = None,
+    level: float = CONFIDENCE,
     categorical: Any = (),
     seed: int | None = None,
     workers: int | None = None,
@@ -99,6 +111,7 @@ def fit(
     weights: a column of sampling weights, or an expression. They imply robust standard errors.
     se: "robust" for the sandwich (HC1).
     cluster: a column within whose groups the rows may be dependent, for cluster-robust standard errors.
+    level: that of the confidence intervals.
     categorical: numeric columns whose values are labels.
     options: those of the method in a study, such as m, methods, auxiliary, selection or missingness.
     """
@@ -111,6 +124,7 @@ def fit(
     mentions = chosen.mentions()
     parsed = Formula(formula, table, mentions.equations, Sampling.given(weights, se, cluster))
     replication = _replication(chosen, parsed, family, table, mentions)
+    replication.analysis.level = level = read_level(level)
     with at(label):
         handler = chosen.ready_for(replication.setting)
 
@@ -121,12 +135,13 @@ def fit(
     )
     if rows <= len(terms):
         failed = Fits.failed(len(terms), TOO_FEW_ROWS)
-        return Estimates.of(failed, terms, title, len(data), [f"only {rows} rows are complete enough"])
+        notes = [f"only {rows} rows are complete enough"]
+        return regression_result(failed, replication, title, len(data), notes, level)
     with executing("Fitting", seed, workers, progress) as execution:
         (fits,) = handler.fit(execution, replication.batch)
-        estimates = Estimates.of(fits, terms, title, len(data), [*replication.notes, *handler.notes])
+        notes = [*replication.notes, *handler.notes]
+        estimates = regression_result(fits, replication, title, len(data), notes, level)
     estimates.notes += replication.hints
-    estimates.changed_baseline = replication.changed_baseline
     if fits.status[0] > BOUNDARY:
         estimates.notes += replication.explain(fits)
     elif chosen.rows == "covariates" and estimates.n_dropped:

@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 
 from fastmc.analysis.estimates import Estimates, as_lines
+from fastmc.analysis.fits import CONFIDENCE, read_level
 from fastmc.analysis.identification import withhold_unidentified
 from fastmc.analysis.imputations import Imputations
 from fastmc.analysis.regression import Regression, default_family, find_family
 from fastmc.analysis.returned import pool_returned, read_returned, require_terms
+from fastmc.analysis.sampling import Sampling
 from fastmc.core.functions import name_of
 from fastmc.core.options import listed
 from fastmc.core.text import quoted
@@ -21,6 +23,7 @@ from fastmc.methods.mi.mixing import mixing_notes
 from fastmc.own_data import diagnostics
 from fastmc.own_data.arguments import Table, known, read_frame
 from fastmc.own_data.filling import filled
+from fastmc.own_data.fitting import regression_result
 from fastmc.own_data.formula import Formula
 from fastmc.own_data.replication import Replication
 from fastmc.own_data.roles import with_categories
@@ -97,27 +100,37 @@ class Imputed:
         formula: str | Callable[[pd.DataFrame], Any],
         family: str | Family | None = None,
         terms: Any = None,
+        *,
+        weights: Any = None,
+        se: str | None = None,
+        cluster: Any = None,
+        level: float = CONFIDENCE,
     ) -> Estimates:
         """Fit a formula, or apply a function, to each completed table, and pool.
 
         A function returns a statsmodels result, a fastmc fit, or a table of `estimate` and `se` by term.
-        `terms` names those of its terms to keep; by default all.
+        `terms` names those of its terms to keep; by default all. The other options are those of `fastmc.fit`.
         """
         if self.m < 2:
             raise InputError("pooling needs at least two imputations; raise m")
+        sampling, level = Sampling.given(weights, se, cluster), read_level(level)
         if callable(formula):
-            if family is not None:
-                raise InputError("a function fits its own model, so it takes no family")
-            estimates = self._fit_function(formula, terms)
+            if family is not None or sampling != Sampling.given(None, None, None):
+                raise InputError(
+                    "a function fits its own model, so it takes no family, weights, se or cluster"
+                )
+            estimates = self._fit_function(formula, terms, level)
         else:
             if terms is not None:
                 raise InputError("terms goes with a function; a formula names its own")
-            estimates = self._fit_formula(formula, find_family(family or default_family(formula)))
+            estimates = self._fit_formula(
+                formula, find_family(family or default_family(formula)), sampling, level
+            )
         estimates.title += f", mice, {self.m} imputations, seed {self.seed}"
         estimates.seed, estimates.notes = self.seed, list(dict.fromkeys(estimates.notes + self.notes))
         return estimates
 
-    def _fit_function(self, function: Callable[[pd.DataFrame], Any], terms: Any) -> Estimates:
+    def _fit_function(self, function: Callable[[pd.DataFrame], Any], terms: Any, level: float) -> Estimates:
         results = [read_returned(function(table)) for table in self]
         every_term = list(dict.fromkeys(term for result in results for term in result.terms))
         wanted = every_term if terms is None else listed(terms)
@@ -128,10 +141,10 @@ class Imputed:
         notes = (
             [f"{quoted(failed)} failed in some imputations, and a subset is never pooled"] if failed else []
         )
-        return Estimates.of(fits, wanted, name_of(function), len(self._data), notes)
+        return Estimates.of(fits, wanted, name_of(function), len(self._data), notes, level)
 
-    def _fit_formula(self, text: str, family: Family) -> Estimates:
-        formula = Formula(text, self._table)
+    def _fit_formula(self, text: str, family: Family, sampling: Sampling, level: float) -> Estimates:
+        formula = Formula(text, self._table, sampling=sampling)
         replication = Replication({name: self._table[name] for name in formula.names}, formula, family)
         analysis, own = replication.analysis, {column.name: column for column in replication.batch.columns}
         fits = analysis.fit_imputed(self._imputations_for(replication))
@@ -141,7 +154,7 @@ class Imputed:
         columns += [column for name, column in own.items() if name not in imputed]
         caveats = self._model.caveats(Regression(formula.text, family, columns), columns)
         notes = [*replication.notes, *replication.explain(fits), *caveats, *replication.hints]
-        return Estimates.of(fits, analysis.terms, f"{text}: {family.name}", len(self._data), notes)
+        return regression_result(fits, replication, f"{text}: {family.name}", len(self._data), notes, level)
 
     def _imputations_for(self, replication: Replication) -> Imputations:
         batch, names = replication.batch, []

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from fastmc.analysis.estimates import Estimates
-from fastmc.analysis.fits import from_errors, pool_fits
+from fastmc.analysis.fits import CONFIDENCE, from_errors, pool_fits, read_level
 from fastmc.analysis.returned import is_statsmodels, read_returned
 from fastmc.core.text import quoted
 from fastmc.errors import InputError
@@ -63,20 +63,75 @@ def _of_fits(fits: list[Any]) -> tuple[pd.DataFrame, pd.DataFrame, Floats | None
     return estimates, variances, within, min((one.df_complete.min() for one in results), default=1)
 
 
-def pool(estimates: Any, variances: Any = None, df_complete: float | None = None) -> Estimates:
+def _are_matrices(given: Any) -> bool:
+    if isinstance(given, np.ndarray):
+        return given.ndim == 3
+    return isinstance(given, list | tuple) and len(given) > 0 and all(map(_is_matrix, given))
+
+
+def _is_matrix(given: Any) -> bool:
+    if isinstance(given, list | tuple):
+        return len(given) > 0 and isinstance(given[0], list | tuple | np.ndarray)
+    return getattr(given, "ndim", 0) == 2
+
+
+def _read_matrices(given: Any, estimates: pd.DataFrame, are_named: bool) -> Floats:
+    """(m, k, k) in the order of the estimates' terms. DataFrames go by their labels, if those have any."""
+    (m, k), terms, matrices = estimates.shape, estimates.columns, []
+    for matrix in given:
+        if are_named and isinstance(matrix, pd.DataFrame) and not isinstance(matrix.columns, pd.RangeIndex):
+            if any(sorted(axis, key=str) != sorted(terms, key=str) for axis in matrix.axes):
+                raise InputError(f"each covariance matrix must have the terms {quoted(terms)} on both sides")
+            matrix = matrix.loc[terms, terms]
+        matrices.append(matrix)
+    try:
+        stack = np.array(matrices, float)
+    except (TypeError, ValueError):
+        raise InputError("the covariance matrices must hold numbers, and be of one size") from None
+    if stack.shape != (m, k, k):
+        raise InputError(f"the estimates have the shape {(m, k)} and the covariance matrices {stack.shape}")
+    if not np.isfinite(stack).all():
+        raise InputError("a covariance matrix holds a value that is not finite")
+    scale = np.sqrt(np.abs(stack.diagonal(axis1=1, axis2=2)))
+    bound = scale[:, :, None] * scale[:, None, :]
+    if (np.abs(stack - stack.swapaxes(1, 2)) > 1e-6 * bound).any() or (
+        np.abs(stack) > 1.000001 * bound
+    ).any():
+        raise InputError("a covariance matrix is not symmetric, or implies a correlation beyond 1")
+    return stack
+
+
+def _of_one_model(fits: list[Any]) -> bool:
+    """Whether all are fastmc's fits of one formula and family, so that the pooled fit has those too."""
+    if not all(isinstance(fit, Estimates) and fit.model for fit in fits):
+        return False
+    return (
+        len({(fit.model.analysis.family, fit.model.analysis.formula, *fit.table.index) for fit in fits}) == 1
+    )
+
+
+def pool(
+    estimates: Any, variances: Any = None, df_complete: float | None = None, *, level: float = CONFIDENCE
+) -> Estimates:
     """Pool the analyses of m imputed data sets, with Barnard and Rubin's degrees of freedom.
 
     estimates, variances: m numbers, m x k arrays or DataFrames, or lists of m Series or dicts by term.
+        For tests and contrasts, give covariance matrices (m, k, k) in place of the variances.
         Or, as `estimates` alone, a list of statsmodels results or fastmc fits.
     df_complete: those of one analysis; by default the results' own, or else infinite.
+    level: that of the confidence intervals.
     """
     df: Any = math.inf
-    within = None
+    within, level, fits = None, read_level(level), list[Any]()
     if variances is None:
         fits = _one_for_each("the fits", estimates) if isinstance(estimates, Iterable) else [None]
         estimates, variances, within, df = _of_fits(fits)
     df = df if df_complete is None else df_complete
-    (q, _), (u, has_labels) = _by_term("estimates", estimates), _by_term("variances", variances)
+    q, are_named = _by_term("estimates", estimates)
+    if _are_matrices(variances):
+        matrices = _read_matrices(variances, q, are_named)
+        variances, within = matrices.diagonal(axis1=1, axis2=2), matrices.mean(axis=0)
+    u, has_labels = _by_term("variances", variances)
     if len(q) < 2:
         raise InputError(f"pooling needs at least two imputations, not {len(q)}")
     if q.shape != u.shape:
@@ -98,4 +153,7 @@ def pool(estimates: Any, variances: Any = None, df_complete: float | None = None
     pooled = pool_fits(
         values[:, None], spreads[:, None], within[None], float(df), np.array([OK]), np.array([0])
     )
-    return Estimates.of(pooled, list(q.columns), f"Pooled over {len(q)} imputations", rows=None)
+    result = Estimates.of(pooled, list(q.columns), f"Pooled over {len(q)} imputations", None, level=level)
+    if _of_one_model(fits):
+        result.model, result.members = fits[0].model, fits
+    return result

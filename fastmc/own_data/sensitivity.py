@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from fastmc.analysis.estimates import Estimates, as_lines, format_table
-from fastmc.analysis.fits import CONFIDENCE
 from fastmc.core.progress import showing_progress
 from fastmc.errors import InputError, unknown
 from fastmc.own_data.arguments import known, read_frame, read_seed
@@ -100,7 +99,7 @@ def delta_sweep(
 
     def conclusion(delta: float) -> int:
         row = refit(delta).table.loc[term]
-        return int(np.sign(row["estimate"])) if row["p_value"] < 1 - CONFIDENCE else 0
+        return int(np.sign(row["estimate"])) if row["p_value"] < 1 - refit(delta).level else 0
 
     with showing_progress("Sweeping", progress) as bar:
         notes = refit(0.0).notes

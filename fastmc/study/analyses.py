@@ -1,17 +1,23 @@
 """An entry of a study's analyses: what is estimated, and what it is judged against."""
 
+import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from fastmc.analysis.analysis import Analysis
+from fastmc.analysis.fits import CONFIDENCE, Fits
 from fastmc.analysis.function import FunctionAnalysis
 from fastmc.analysis.regression import Regression, default_family, find_family
 from fastmc.analysis.sampling import Sampling
+from fastmc.core.batch import Batch
 from fastmc.core.columns import Column, locate
 from fastmc.core.functions import Factors
 from fastmc.core.options import Names, Options, at
 from fastmc.errors import InputError, unknown
+from fastmc.methods.execution import Execution
+from fastmc.methods.method import Handler
 from fastmc.populations.population import Population
+from fastmc.study.estimands import EstimandOptions, with_estimand_truths
 from fastmc.study.truth import (
     COMPLETE_DATA,
     LARGE_SAMPLE,
@@ -28,7 +34,7 @@ class _StatedTruth(Options):
     truth: dict[str, float]
 
 
-class _FormulaOptions(Sampling):
+class _FormulaOptions(Sampling, EstimandOptions):
     formula: str
     family: Any = None
     name: str | None = None
@@ -39,7 +45,7 @@ class _FormulaOptions(Sampling):
         return Regression(self.formula, family, columns, self.name, self)
 
 
-class _FunctionOptions(Options):
+class _FunctionOptions(EstimandOptions):
     """`columns` are those that the function gets, and that listwise deletion goes by."""
 
     function: Callable[..., Any]
@@ -60,23 +66,38 @@ class _FunctionOptions(Options):
         return FunctionAnalysis(self.function, factors, terms, frozenset(inputs), self.name)
 
 
-def _truth(stated: Any, population: Population, analysis: Analysis, known: dict[str, TrueValues]) -> Truth:
+def _truth(
+    options: _FormulaOptions | _FunctionOptions,
+    population: Population,
+    analysis: Analysis,
+    known: dict[str, TrueValues],
+) -> Truth:
+    def remembered(compute: Callable[[], TrueValues], *key: object) -> Truth:
+        text = repr((population.identity, analysis.identity, options.estimands_identity, *key))
+        return lambda: known[text] if text in known else known.setdefault(text, compute())
+
+    stated, of_estimands = options.truth, {}
     if stated == COMPLETE_DATA:
         return None
     if stated == LARGE_SAMPLE:
-        key = repr((population.identity, analysis.identity))
-        return lambda: (
-            known[key] if key in known else known.setdefault(key, large_sample_truth(population, analysis))
-        )
-    if stated is None and isinstance(analysis, Regression):
-        values = exact_truth(population, analysis)
-    elif isinstance(stated, str | None):
+        return remembered(lambda: large_sample_truth(population, analysis))
+    if isinstance(stated, str) or (stated is None and not isinstance(analysis, Regression)):
         raise unknown("truth", stated, [COMPLETE_DATA, LARGE_SAMPLE, "a table of terms and values"])
+    table = {} if stated is None else dict(_StatedTruth.read({"truth": stated}).truth)
+    for name in (name for estimand in analysis.estimands for name in estimand.names if name in table):
+        of_estimands[name] = table.pop(name)
+    if isinstance(analysis, Regression) and (stated is None or (of_estimands and not table)):
+        values = exact_truth(population, analysis)
     else:
-        table = _StatedTruth.read({"truth": stated}).truth
         with at("truth"):
             values = stated_truth(table, analysis)
-    return lambda: TrueValues(values)
+    if not analysis.estimands:
+        return lambda: TrueValues(values)
+    return remembered(
+        lambda: with_estimand_truths(values, of_estimands, population, analysis),
+        values.tolist(),
+        of_estimands,
+    )
 
 
 def read_analysis(
@@ -92,6 +113,24 @@ def read_analysis(
     is_function = isinstance(entry, Mapping) and "function" in entry
     options = _FunctionOptions.read(entry) if is_function else _FormulaOptions.read(entry)
     analysis = options.build(population.columns, factors)
-    if any(set(analysis.terms) & set(other.terms) for other in earlier):
+    options.add_to(analysis, population.columns)
+    if any(set(analysis.reported) & set(other.reported) for other in earlier):
         raise InputError('its terms repeat those of an earlier analysis; tell them apart with name = "..."')
-    return analysis, _truth(options.truth, population, analysis, known)
+    return analysis, _truth(options, population, analysis, known)
+
+
+def reporting(handler: Handler, analyses: Sequence[Analysis]) -> Handler:
+    """A method fits coefficients alone. Estimands and other levels follow from those, whatever the method."""
+    if all(not analysis.estimands and analysis.level == CONFIDENCE for analysis in analyses):
+        return handler
+
+    def fit(execution: Execution, batch: Batch) -> list[Fits]:
+        results = handler.fit(execution, batch)
+        return [analysis.report(fits, batch) for analysis, fits in zip(analyses, results, strict=True)]
+
+    levels = [
+        f"the intervals of {analysis.title} are at {100 * analysis.level:g}%, which is their nominal coverage"
+        for analysis in analyses
+        if analysis.level != CONFIDENCE
+    ]
+    return dataclasses.replace(handler, fit=fit, notes=(*handler.notes, *levels))

@@ -23,7 +23,7 @@ from fastmc.methods.registry import is_built_in, read_method
 from fastmc.missingness import mechanisms
 from fastmc.missingness.mechanisms import MECHANISMS, Layout, Remover
 from fastmc.populations.population import DescribedPopulation, FunctionPopulation, Population
-from fastmc.study.analyses import Truth, read_analysis
+from fastmc.study.analyses import Truth, read_analysis, reporting
 from fastmc.study.grid import substitute
 from fastmc.study.imputation_only import ImputationOnly
 from fastmc_kernels.compiler.jit import Floats
@@ -70,13 +70,13 @@ class Scenario:
 
     @property
     def terms(self) -> list[str]:
-        estimated = [term for analysis in self.setting.analyses for term in analysis.terms]
+        estimated = [term for analysis in self.setting.analyses for term in analysis.reported]
         return estimated + [imputed_term(self.setting.columns[j].name) for j in self.scored]
 
     @property
     def sample_truth(self) -> list[str]:
         pairs = zip(self.setting.analyses, self.truths, strict=True)
-        return [term for analysis, truth in pairs if truth is None for term in analysis.terms]
+        return [term for analysis, truth in pairs if truth is None for term in analysis.reported]
 
     def truth_errors(self) -> Floats | None:
         """The Monte Carlo error of each term's truth, if any has one. The first call may take long."""
@@ -84,7 +84,7 @@ class Scenario:
         for analysis, truth in zip(self.setting.analyses, self.truths, strict=True):
             if truth is not None and (se := truth().se) is not None:
                 errors[first : first + len(se)] = se
-            first += len(analysis.terms)
+            first += len(analysis.reported)
         return errors if errors.any() else None
 
 
@@ -136,7 +136,7 @@ def _as_analyst(place: str, population: Population) -> Iterator[None]:
 
 def _handler(label: str, entry: Any, setting: Setting) -> Handler:
     method = read_method(label, entry)
-    handler = method.ready_for(setting)
+    handler = reporting(method.ready_for(setting), setting.analyses)
     if is_built_in(method):
         return handler
 

@@ -1,11 +1,12 @@
 """The values that estimates are judged against."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from fastmc.analysis.analysis import Analysis
+from fastmc.analysis.estimands import JointTest
 from fastmc.analysis.fits import Fits
 from fastmc.analysis.regression import Regression
 from fastmc.core.batch import Batch
@@ -87,20 +88,38 @@ def _large_sample(population: Population, rng: Generator, size: int) -> Batch:
     return Batch.complete(population.columns, np.concatenate(parts, axis=1)[None])
 
 
-def large_sample_truth(population: Population, analysis: Analysis) -> TrueValues:
-    """The mean of fits to ten million rows in all. The stream is fixed, whatever the study's seed.
+def large_samples(population: Population, analysis: Analysis, rows: int, count: int) -> Iterator[Batch]:
+    """`count` times so many rows, in smaller samples if they are wide. No study's seed moves them."""
+    rng, width = np.random.default_rng(0), max(len(population.generated), len(analysis.terms))
+    size = min(rows, _MOST_VALUES_AT_ONCE // width)
+    return (_large_sample(population, rng, size) for _ in range(count * rows // size))
+
+
+def averaged(estimates: Floats) -> TrueValues:
+    """The mean of (samples, terms).
 
     A mean that its own error cannot tell from zero is zero, or relative measures would divide by that error.
     """
     from scipy.special import stdtrit
 
-    rng, width = np.random.default_rng(0), max(len(population.generated), len(analysis.terms))
-    size = min(_LARGE_SAMPLE_ROWS, _MOST_VALUES_AT_ONCE // width)
-    samples = _LARGE_SAMPLES * _LARGE_SAMPLE_ROWS // size
-    estimates = [
-        _fit_whole(analysis, _large_sample(population, rng, size), "a large sample").estimate[0]
-        for _ in range(samples)
-    ]
+    samples = len(estimates)
     mean, error = np.mean(estimates, axis=0), np.std(estimates, axis=0, ddof=1) / np.sqrt(samples)
     values = np.where(np.abs(mean) < stdtrit(samples - 1, 1 - _ZERO_MISSED / 2) * error, 0.0, mean)
     return TrueValues(values, np.hypot(error, values - mean))  # what was rounded away may have been real
+
+
+def large_sample_truth(population: Population, analysis: Analysis) -> TrueValues:
+    """The mean of fits to ten million rows in all."""
+    estimates = np.array(
+        [
+            analysis.report(_fit_whole(analysis, sample, "a large sample"), sample).estimate[0]
+            for sample in large_samples(population, analysis, _LARGE_SAMPLE_ROWS, _LARGE_SAMPLES)
+        ]
+    )
+    truth, first = np.array(averaged(estimates)), len(analysis.terms)
+    for estimand in analysis.estimands:
+        if isinstance(estimand, JointTest):  # no sample's length is zero, though that of their mean may be
+            parts = averaged(estimates[:, : len(analysis.terms)] @ estimand.weights.T)
+            truth[:, first] = np.linalg.norm(np.array(parts), axis=1)
+        first += len(estimand.names)
+    return TrueValues(*truth)

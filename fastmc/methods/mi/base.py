@@ -2,16 +2,22 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import Annotated, Literal
 
 import numpy as np
+from pydantic import Field
 
 from fastmc.analysis.fits import Details, Fits
 from fastmc.analysis.identification import withhold_unidentified
 from fastmc.analysis.imputations import Imputations
 from fastmc.analysis.regression import Regression
 from fastmc.core.batch import Batch
+from fastmc.errors import InputError
 from fastmc.methods.execution import Execution
 from fastmc.methods.method import BIASED_BASELINE, Handler, Method, Setting
+from fastmc.methods.mi.bootstrap import DEFAULT_M, IMPUTATIONS_EACH, BootstrapPooling
+
+_BIASED = "this imputation is a baseline known to be biased"
 
 
 @dataclass(frozen=True)
@@ -30,7 +36,13 @@ class Drawer:
 
 
 class ImputationMethod(Method):
-    """All analyses share one set of imputations."""
+    """All analyses share one set of imputations.
+
+    With bootstrap pooling, `m` counts the imputations of all resamples, and `drawer` finds it set to 2.
+    """
+
+    m: Annotated[int, Field(ge=1, le=10_000)] = 1
+    pooling: Literal["rubin", "bootstrap"] = "rubin"
 
     def drawer(self, setting: Setting) -> Drawer:
         raise NotImplementedError(f"{type(self).__name__} must define drawer")
@@ -41,36 +53,57 @@ class ImputationMethod(Method):
     def details(self, setting: Setting, imputations: Imputations, r: int) -> Details:
         return imputations.details(r)
 
-    def finish(self, fits: Fits, setting: Setting, imputations: Imputations, seed: int | None) -> Fits:
-        """The fits of the imputations, with what there is to say of these."""
+    def finish(
+        self, fits: Fits, setting: Setting, imputations: Imputations, seed: int | None, title: str = ""
+    ) -> Fits:
+        """The fits, with what there is to say of the imputations. Bootstrap pooling has a `title`."""
 
         def details(r: int) -> Details:
             found = self.details(setting, imputations, r)
+            found.seed = seed  # even a single imputation's sweeps start from random values
             if imputations.m == 1:
-                found.notes.append(BIASED_BASELINE)
-                found.seed = seed  # sweeps start from random values
-            else:
-                found.title, found.seed = f"{imputations.m} imputations, seed {seed}", seed
+                found.notes.append(_BIASED if title else BIASED_BASELINE)
+            if title or imputations.m > 1:
+                found.title = f"{title or f'{imputations.m} imputations'}, seed {seed}"
             return found
 
         if self.has_normal_intervals():
             fits.df[~np.isnan(fits.df)] = np.inf
-        fits.notes, fits.failures = imputations.notes, fits.failures | imputations.failures
+            if fits.pooling:
+                fits.pooling.is_normal = True
+        fits.notes = imputations.notes | {
+            r: [*own, *imputations.notes.get(r, ())] for r, own in fits.notes.items()
+        }
+        fits.failures = fits.failures | imputations.failures
         fits.details, fits.completed = details, imputations.frames
         fits.imputations = imputations
         return fits
 
-    def bind(self, setting: Setting) -> Handler:
+    def _pooled_by(self, setting: Setting) -> tuple[Drawer, BootstrapPooling | None]:
+        is_given = "m" in self.model_fields_set
+        if self.pooling == "bootstrap":
+            drawer = self.model_copy(update={"m": IMPUTATIONS_EACH}).drawer(setting)
+            m = self.m if is_given else DEFAULT_M // IMPUTATIONS_EACH * max(drawer.m, IMPUTATIONS_EACH)
+            return drawer, BootstrapPooling(setting, drawer.draw, drawer.m, drawer.in_blocks, m)
         drawer = self.drawer(setting)
+        if is_given and drawer.m != self.m:
+            times = "once" if drawer.m == 1 else f"{drawer.m} times"
+            raise InputError(f'it imputes {times}, so it takes m only with pooling = "bootstrap"')
+        return drawer, None
+
+    def bind(self, setting: Setting) -> Handler:
+        drawer, bootstrap = self._pooled_by(setting)
 
         def fit(execution: Execution, batch: Batch) -> list[Fits]:
             imputations = drawer.draw(execution, batch)
-            results = []
-            for analysis in setting.analyses:
-                fits = self.finish(analysis.fit_imputed(imputations), setting, imputations, execution.seed)
+            results = [analysis.fit_imputed(imputations) for analysis in setting.analyses]
+            if bootstrap:
+                results = bootstrap.pool(execution, batch, results)
+            for analysis, fits in zip(setting.analyses, results, strict=True):
+                self.finish(fits, setting, imputations, execution.seed, bootstrap.title if bootstrap else "")
                 if isinstance(analysis, Regression) and drawer.m > 1:
                     withhold_unidentified(analysis, batch, fits)
-                results.append(fits)
             return results
 
-        return Handler(fit, drawer.notes, drawer.in_blocks, drawer.runs_user_code, drawer.m, drawer.imputers)
+        in_blocks = drawer.in_blocks and not bootstrap  # whose resamples make a block
+        return Handler(fit, drawer.notes, in_blocks, drawer.runs_user_code, drawer.m, drawer.imputers)

@@ -73,6 +73,7 @@ class Family:
     takes_strata: whether the outcome may have a further column, with each case's stratum from 0.
     suits_plain_imputation: whether models that are linear in the outcome impute its covariates well.
     mean(eta): NumPy's function for the outcome's mean and its derivative, if eta settles them.
+    cumulative(z): for ordered levels, the same for P(y <= c), where z is cut point c minus eta.
     ratio: what the exponential of a coefficient is the ratio of, such as "odds".
     scratch_rows: how many rows of `work.rows` the fit uses.
     """
@@ -96,6 +97,7 @@ class Family:
     suits_plain_imputation: bool = False
     mean: Callable[[Floats], tuple[Floats, Floats]] | None = None
     ratio: str = ""
+    cumulative: Callable[[Floats], tuple[Floats, Floats]] | None = None
 
     @property
     def has_levels(self) -> bool:

@@ -63,8 +63,10 @@ def log_density(y: Floats, eta: Floats, further: Floats, n: int, out: Floats) ->
 
 
 def mean(eta: Floats) -> tuple[Floats, Floats]:
-    p = np.exp(-np.logaddexp(0.0, -eta))
-    return p, p * np.exp(-np.logaddexp(0.0, eta))
+    odds = np.exp(-np.abs(eta))  # of the rarer outcome, so that nothing overflows
+    commoner = 1.0 / (1.0 + odds)
+    rarer = odds * commoner
+    return np.where(eta > 0.0, commoner, rarer), commoner * rarer
 
 
 LOGIT = Family(

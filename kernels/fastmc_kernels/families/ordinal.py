@@ -13,6 +13,7 @@ from typing import Any
 
 from fastmc_kernels.compiler.jit import Floats, inlined, routine
 from fastmc_kernels.compiler.lanes import WIDTH, Lanes, load, splat, store, total, where
+from fastmc_kernels.families import logit
 from fastmc_kernels.families.family import Family, Sample, linear_predictor
 from fastmc_kernels.families.single_index import assemble, judge_concave, spread_scores
 from fastmc_kernels.kinds import Kind
@@ -181,4 +182,5 @@ ORDINAL = Family(
     takes_offset=True,
     suits_plain_imputation=True,
     ratio="odds",
+    cumulative=logit.mean,
 )
