@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -82,6 +83,14 @@ class Regression(Analysis):
         if self.runs_user_code:
             with compiling(f"the family {family.name}"):
                 self._load()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A built-in family is pickled by its name, since its compiled functions cannot be."""
+        is_named = FAMILIES.named.get(self.family.name) is self.family
+        return vars(self) | {"family": self.family.name if is_named else self.family}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, family=find_family(state["family"]))
 
     def _check_family(self) -> None:
         lacks = {

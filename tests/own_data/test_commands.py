@@ -11,6 +11,7 @@ import fastmc
 from fastmc.cli import main
 from fastmc.core.progress import COMPILING
 from fastmc.files.writing import write_table
+from tests.kernels.samples import DATA
 
 
 @pytest.fixture
@@ -159,3 +160,33 @@ def test_carried_codes_and_a_date_code_are_taken_as_typed(command, tmp_path):
 def test_help_loads_nothing_heavy():
     code = "import sys, fastmc.cli; assert not {'numpy', 'pandas', 'numba'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_fit_answers_further_questions(command):
+    data = pd.read_csv(DATA / "outcomes.csv")[["b", "x1", "x2", "g"]].rename(columns={"x2": "a-b"})
+    data["x1"] = data["x1"].mask(data.index % 5 == 0)
+    data.to_csv("trial.csv", index=False)
+    data[1:3].to_csv("new.csv", index=False)
+    formula = "b ~ x1 + `a-b` + g"
+    options = {"method": "mice", "pooling": "bootstrap", "m": 40, "seed": 1, "level": 0.9}
+    asked = [
+        "--test",
+        "g + x1",
+        "--contrast",
+        "-g[T.c] + 0.5 * a-b",
+        "--marginal",
+        "g",
+        "--marginal",
+        "x1=0,1.5",
+    ]
+    asked += ["--ratios", "--cov", "--r-squared", "--predict", "new.csv", "--precision", "0.1"]
+    asked += [f"--{name}={value}" for name, value in options.items()]
+    code, printed = command("fit", "trial.csv", formula, "--family", "logit", *asked)
+    fit = fastmc.fit(formula, data, "logit", **options)
+    tables = fit.contrast({"g[T.c]": -1, "a-b": 0.5}), fit.marginal("x1", [0, 1.5]), fit.ratios()
+    assert code == 0
+    for table in (*tables, fit.marginal("g"), fit.predict(data[1:3])):
+        assert f"{table['upper'].iloc[-1]:#.5g}" in printed
+    for text in (str(fit.test("g", "x1")), f"{fit.r_squared:.4f}", f"--m {fit.imputations_needed(0.1)}"):
+        assert text in printed
+    assert "unknown coefficient 'h'" in command("fit", "trial.csv", formula, "--contrast", "x1 - h")[1]

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple, SupportsIndex
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -99,12 +99,6 @@ class Family:
     ratio: str = ""
     cumulative: Callable[[Floats], tuple[Floats, Floats]] | None = None
 
-    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
-        """A built-in one is pickled as its number, since its compiled functions have no importable names."""
-        if FAMILIES.is_built_in(self):
-            return _built_in, (FAMILIES.number(self),)
-        return super().__reduce_ex__(protocol)
-
     @property
     def has_levels(self) -> bool:
         """Whether its outcome is ordered levels, which the fit gets as the codes 0, 1, ..."""
@@ -128,10 +122,6 @@ is_not_negative = FAMILIES.trait("not_negative", lambda family: family.not_negat
 has_scores = FAMILIES.trait("scores", lambda family: family.scores is not None)
 takes_offset = FAMILIES.trait("offset", lambda family: family.takes_offset)
 takes_strata = FAMILIES.trait("strata", lambda family: family.takes_strata)
-
-
-def _built_in(number: int) -> Family:
-    return FAMILIES.records[number]
 
 
 def _fit_unit(number: int) -> Any:
