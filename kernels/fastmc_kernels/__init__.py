@@ -49,3 +49,4 @@ from fastmc_kernels.selection.ibrahim_lipsitz import em_step, fit_ibrahim_lipsit
 from fastmc_kernels.selection.indicators import indicator_design
 from fastmc_kernels.selection.weighted_fits import fit_aipw, fit_ipw
 from fastmc_kernels.status import BOUNDARY, NOT_CONVERGED, OK, SEPARATED, SINGULAR, STATUS_NAMES, TOO_FEW_ROWS
+from fastmc_kernels.trees.tree import grow_tree

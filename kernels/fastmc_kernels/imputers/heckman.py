@@ -175,5 +175,13 @@ def draw(rng: Generator, chain: Chain, j: int) -> int:
 
 _KINDS = Kind.NUMBERS | Kind.BINARY
 HECKMAN = Imputer(
-    "heckman", _KINDS, draw, fit, workspace, new_values=Kind.NUMBERS, shifts=_KINDS, selection=True
+    "heckman",
+    _KINDS,
+    draw,
+    fit,
+    workspace,
+    new_values=Kind.NUMBERS,
+    shifts=_KINDS,
+    selection=True,
+    needs_exclusion=True,
 )
