@@ -85,7 +85,7 @@ def _as_fits(estimand: Estimand, fits: Fits, batch: Batch, level: float) -> Fits
     """It has the worst status of its terms, and is not estimated if the method gives no covariances."""
     found, involved = estimand.estimate(fits, batch, level), estimand.involved
     status = fits.statuses[:, involved].max(axis=1, initial=OK, keepdims=True)
-    is_known = np.isfinite(fits.covariance[:, involved][:, :, involved]).all(axis=(1, 2), keepdims=True)[:, 0]
+    is_known = np.isfinite(fits.covariance[:, involved][:, :, involved].sum(axis=(1, 2)))[:, None]
     is_usable = (status > BOUNDARY) | np.isfinite(found.estimate + found.se)
     statuses = np.where(is_usable, status, np.where(is_known, SINGULAR, NOT_ESTIMATED))
     limits = np.array([found.columns["lower"], found.columns["upper"]]) if "lower" in found.columns else None
