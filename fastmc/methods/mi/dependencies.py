@@ -187,7 +187,7 @@ class Dependencies:
             self._rounded.allow_observed_gaps(self.values)
         for members, _, _ in relations:
             self.notes.append(
-                f"{self._names(sorted(members))} are linearly dependent but for rounding, "
+                f"{self._names(sorted(members))} are linearly dependent but for rounding or slight noise, "
                 "and so are their imputations"
             )
 

@@ -16,7 +16,7 @@ from fastmc_kernels.compiler.lanes import zero_row, zero_rows
 from fastmc_kernels.numerics.linalg import dot, fill
 
 _TELLS_OF_HOLES = 9.21  # chi-squared with 2 df, at 0.01
-_FALSE_CURVES = 0.002  # the chance that a target gets one, if all relations are straight
+_FALSE_CURVES = 0.01  # the chance that a target gets one, if all relations are straight
 _LEAST_CASES = 30
 _CASES_PER_ROW = 5  # of what is allowed for
 
