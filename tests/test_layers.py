@@ -31,7 +31,7 @@ LAYERS = {
     "fastmc_kernels": [
         "batches imputation",
         "imputers",
-        "chained selection normal",
+        "chained selection trees normal",
         "families",
         "sampling",
         "numerics",

@@ -14,20 +14,20 @@ from fastmc_kernels.chained.chain import (
 )
 from fastmc_kernels.chained.imputer import Room, Shape
 from fastmc_kernels.compiler.jit import Floats, Generator, inlined, routine
-from fastmc_kernels.compiler.lanes import WIDTH, load, maximum, splat, store
+from fastmc_kernels.compiler.lanes import WIDTH, first_of, load, maximum, splat, store, total
+from fastmc_kernels.imputers.intercepts import cut_with_count, own_pulls
 from fastmc_kernels.imputers.pseudo_cases import add_pseudo_cases, room_for_pseudo_cases
+from fastmc_kernels.imputers.resampling import BOOTSTRAP_TOLERANCE, PROBES, WIDEST_VARIANCE, reweigh
 from fastmc_kernels.imputers.warm_starts import remember_fit, warm_start
-from fastmc_kernels.numerics.linalg import copy, dot, fill, predict, solve_lower
+from fastmc_kernels.numerics.linalg import cholesky, copy, dot, fill, predict, solve_lower, weighted_cross
 from fastmc_kernels.numerics.newton import FINAL_DRAW, Search, draw_parameters
-from fastmc_kernels.numerics.special import exp
+from fastmc_kernels.numerics.special import exp, log
 from fastmc_kernels.status import NOT_CONVERGED, OK
 
 _CASES, _BOOTSTRAPS, _RESCALES = -3, -2, -1  # kept after the warm starts
-_PROBES = 8
-_WIDEST_VARIANCE = 4.0  # of a recipient's log-odds
-_BOOTSTRAP_TOLERANCE = 0.1
 _NEGLIGIBLE = 0.25  # of an intercept's standard error
 _SCALINGS = 3
+_LEAST_PROBABILITY = 1e-15
 
 
 @inlined
@@ -37,7 +37,7 @@ def categorical_room(shape: Shape) -> Room:
     return Room(
         kept=2 * parameters + 3,
         parameters=parameters,
-        scratch_rows=shape.levels + 2,
+        scratch_rows=shape.levels + 3,
         fitted_rows=shape.predictors + shape.levels,
         fitted_cases=shape.observed + room_for_pseudo_cases(shape.predictors),
         recipient_rows=shape.predictors,
@@ -81,19 +81,15 @@ def _fitted_data(chain: Chain, j: int) -> tuple[Floats, Floats, Floats]:
 
 @inlined
 def _is_far_from_normal(chain: Chain, j: int) -> bool:
-    """Whether the normal approximation leaves some recipient's log-odds very uncertain.
-
-    That is the mark of near-perfect prediction, where the likelihood is steep on one side and flat on the
-    other. A normal draw would then put cases on the side that the data rule out.
-    """
+    """Whether the normal approximation leaves some recipient's log-odds very uncertain."""
     column, contrast = chain.columns[j], chain.work.gradient
     k, size = column.predictors, column.predictors * column.width
-    for probe in range(min(_PROBES, column.missing)):
-        i, level = probe * column.missing // min(_PROBES, column.missing), probe % column.width
+    for probe in range(min(PROBES, column.missing)):
+        i, level = probe * column.missing // min(PROBES, column.missing), probe % column.width
         fill(contrast, 0, size, 0.0)
         for t in range(k):
             contrast[level * k + t] = chain.recipients[t, i]
-        if solve_lower(chain.work.factor, size, contrast) > _WIDEST_VARIANCE:
+        if solve_lower(chain.work.factor, size, contrast) > WIDEST_VARIANCE:
             return True
     return False
 
@@ -129,6 +125,54 @@ def _rescale_levels(chain: Chain, j: int, n: int) -> None:
         excess = math.log(dot(weight, work.rows[classes], n) / first_count) - first_change / first_count
         for c in range(classes):
             work.step[c * k] += wanted[c] - math.log(dot(weight, work.rows[c], n)) + excess
+
+
+@inlined
+def _excess_in_new_cases(chain: Chain, j: int, level: int, n: int) -> float:
+    """The log of the factor by which the fit overrates a level's share among cases that it has not seen.
+
+    Each observed case stands for one, by its leave-one-out log-odds of that level against all others.
+    """
+    work, column = chain.work, chain.columns[j]
+    x, _, weight = _fitted_data(chain, j)
+    probability = work.rows[level - 1 if level else column.width]
+    curvature, against, pulls = (
+        work.rows[column.levels],
+        work.rows[column.levels + 1],
+        work.rows[column.levels + 2],
+    )
+    for i in range(0, n, WIDTH):
+        store(curvature, i, load(weight, i) * load(probability, i) * (1.0 - load(probability, i)))
+    weighted_cross(x, x, curvature, n, work.information, 0, 0)
+    cholesky(work.information, len(x), 0.0, 0.0, work.factor)
+    own_pulls(x, curvature, column.observed, work, against, pulls)
+    is_level, counts, wholes = curvature, splat(0.0), splat(0.0)
+    for i, case in enumerate(observed_cases(chain, j)):
+        is_level[i] = chain.values[j, case] == level
+    for i in range(0, column.observed, WIDTH):
+        w, p = (
+            first_of(load(weight, i), column.observed - i),
+            maximum(load(probability, i), _LEAST_PROBABILITY),
+        )
+        log_odds = log(p / maximum(1.0 - p, _LEAST_PROBABILITY))
+        store(against, i, load(pulls, i) * w * (load(is_level, i) - p) - log_odds)
+        counts, wholes = counts + w * load(is_level, i), wholes + w
+    shift = cut_with_count(total(counts), 0.0, against, weight, column.observed)
+    return -shift * (1.0 - total(counts) / total(wholes))
+
+
+@inlined
+def _undo_overfit(chain: Chain, j: int, n: int) -> None:
+    """Move a bootstrap's intercepts, whose counts are right only in the cases that they were fitted to."""
+    work, k, classes = chain.work, chain.columns[j].predictors, chain.columns[j].width
+    level_probabilities(chain.fitted[:k], work.theta, classes, n, work.rows)
+    for level in range(classes + 1):
+        excess = _excess_in_new_cases(chain, j, level, n)
+        for c in range(classes):
+            if level == 0:
+                work.step[c * k] += excess
+            elif level == c + 1:
+                work.step[c * k] -= excess
 
 
 @inlined
@@ -177,11 +221,12 @@ def categorical_imputer(maximise: Callable[..., Search]) -> tuple[Callable[..., 
         size = column.predictors * column.width
         if own[_BOOTSTRAPS]:
             x, y, weight = _fitted_data(chain, j)
-            for i in range(column.observed):
-                weight[i] = rng.standard_exponential()
-            if maximise(x, y, weight, int(own[_CASES]), work, _BOOTSTRAP_TOLERANCE).status != OK:
+            reweigh(rng, column.observed, weight)
+            if maximise(x, y, weight, int(own[_CASES]), work, BOOTSTRAP_TOLERANCE).status != OK:
                 return NOT_CONVERGED
             copy(work.theta, work.step, size)
+            if own[_RESCALES]:
+                _undo_overfit(chain, j, int(own[_CASES]))
         else:
             draw_parameters(rng, work, size, 1.0)
             if own[_RESCALES]:
