@@ -81,6 +81,7 @@ class Family:
     suits_plain_imputation: whether models that are linear in the outcome impute its covariates well.
     imputer: the name of the one that draws its outcome as it models it, if the default does not.
     mean(eta): NumPy's function for the outcome's mean and its derivative, if eta settles them.
+    cumulative(z): for ordered levels, the same for P(y <= c), where z is cut point c minus eta.
     ratio: what the exponential of a coefficient is the ratio of, such as "odds".
     scratch_rows: how many rows of `work.rows` the fit uses.
     """
@@ -106,6 +107,7 @@ class Family:
     imputer: str = ""
     mean: Callable[[Floats], tuple[Floats, Floats]] | None = None
     ratio: str = ""
+    cumulative: Callable[[Floats], tuple[Floats, Floats]] | None = None
 
     @property
     def has_levels(self) -> bool:
