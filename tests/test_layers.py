@@ -29,7 +29,9 @@ LAYERS = {
     ],
     "fastmc.results": ["results", "report", "plots", "measures"],
     "fastmc_kernels": [
-        "batches imputation",
+        "batches guided_batches imputation",
+        "compatible",
+        "guided",
         "imputers",
         "chained selection trees normal",
         "families",

@@ -39,11 +39,12 @@ class KeptRows(Cases):
 
 @dataclass
 class CompletedRows(Cases):
-    """The arrays are those of `Imputations`."""
+    """The arrays are those of `Imputations`. A row is left out where one of the `blank` columns is."""
 
     batch: Batch
     left: Flags
     imputed: Floats
+    blank: tuple[int, ...] = ()
 
     def pieces(self) -> Iterator[Piece]:
         (replications, m, room), filled = self.imputed.shape, ~self.left
@@ -51,8 +52,12 @@ class CompletedRows(Cases):
         # A replication that could not be imputed may have more holes than there is room for.
         filled[counts > room], counts[counts > room] = False, 0
         holes, used = np.flatnonzero(filled), np.arange(room) < counts[:, None]
-        every_row = self.batch.complete_rows([])
         for i in range(m):
             values = self.batch.values.copy()
             values.reshape(-1)[holes] = self.imputed[:, i][used]
-            yield Piece(i * replications + np.arange(replications), values, every_row)
+            kept = ~np.isnan(values[:, self.blank]).any(axis=1)
+            if self.blank:  # a row that counts for nothing must still be finite
+                values = np.where(
+                    kept[:, None], values, np.take_along_axis(values, kept.argmax(1)[:, None, None], 2)
+                )
+            yield Piece(i * replications + np.arange(replications), values, kept)

@@ -29,6 +29,7 @@ class Imputations:
     notes: dict[int, list[str]] = field(default_factory=dict)
     failures: dict[int, Failure] = field(default_factory=dict)
     details: Callable[[int], Details] = no_details
+    blank: frozenset[int] = frozenset()  # the columns whose value is NaN where they do not apply
 
     @classmethod
     def empty(cls, batch: Batch, m: int) -> "Imputations":
@@ -43,7 +44,9 @@ class Imputations:
     def completed(self, r: int, i: int) -> Batch:
         filled, values = ~self.left[r], self.batch.values[r].copy()
         values[filled] = self.values[r, i, : np.count_nonzero(filled)]
-        return Batch(self.batch.columns, values[None], (self.batch.observed[r] | filled)[None])
+        return Batch(
+            self.batch.columns, values[None], (self.batch.observed[r] | (filled & ~np.isnan(values)))[None]
+        )
 
     def frames(self, r: int) -> list[pd.DataFrame]:
         """A replication's completed data sets; none if it could not be imputed."""

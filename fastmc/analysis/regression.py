@@ -19,7 +19,7 @@ from fastmc.errors import InputError, unknown
 from fastmc.formulas.expressions import Design
 from fastmc.formulas.formula import read_predictors, split_formula
 from fastmc.formulas.syntax import parse
-from fastmc_kernels import FAMILIES, GAUSSIAN, Family, Kind
+from fastmc_kernels import BOUNDARY, FAMILIES, GAUSSIAN, Family, Kind
 from fastmc_kernels.compiler.jit import Flags, Floats, Integers
 from fastmc_kernels.families.batches import CLUSTER, OFFSET, ROBUST, WEIGHTS, analyse_batch, full_rank_batch
 from fastmc_kernels.families.family import FIT, SCORES
@@ -163,8 +163,26 @@ class Regression(Analysis):
         fits.cases = KeptRows(batch, keep)
         return fits
 
+    def _fit_where_it_applies(self, imputations: Imputations, r: int) -> Fits:
+        """Of one replication, whose completed data sets each keep holes of their own."""
+        if imputations.status[r] > BOUNDARY:
+            return Fits.failed(len(self.terms), imputations.status[r])
+        each = Fits.joined([self.fit_available(imputations.completed(r, i)) for i in range(imputations.m)])
+        rows, within = each.n_used.min(keepdims=True), each.covariance.mean(axis=0, keepdims=True)
+        df_complete = each.df.min() if self.cluster else rows[0] - len(self.terms)
+        estimates, variances, status = (
+            each.estimate[:, None],
+            each.se[:, None] ** 2,
+            each.status.max(keepdims=True),
+        )
+        return pool_fits(estimates, variances, within, np.fmax(df_complete, 1.0), status, rows)
+
     def fit_imputed(self, imputations: Imputations) -> Fits:
         batch, left, values = imputations.batch, imputations.left, imputations.values
+        if blank := imputations.blank & self.inputs:
+            fits = Fits.joined([self._fit_where_it_applies(imputations, r) for r in range(len(batch))])
+            fits.cases = CompletedRows(batch, left, values, tuple(blank))
+            return fits
         every_row, status = batch.complete_rows([]), imputations.status.copy()
         fits = self._guarded(
             len(batch), lambda r: self._fit(batch[r], left[r], every_row[r], values[r], status[r])

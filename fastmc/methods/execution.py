@@ -34,6 +34,17 @@ class Execution:
 
     def __init__(self, stream: Callable[[], Generator]) -> None:
         self._stream = stream
+        self._branches: dict[int, Execution] = {}
+
+    def branch(self, number: int) -> "Execution":
+        """One whose stream does not depend on how far the others have got. Branch 0 is this one."""
+
+        def stream() -> Generator:
+            return np.random.Generator(
+                np.random.SFC64([number, *self._stream().integers(2**63, size=2).tolist()])
+            )
+
+        return self._branches.setdefault(number, Execution(stream)) if number else self
 
     @functools.cached_property
     def rng(self) -> Generator:

@@ -61,6 +61,28 @@ class Handler:
     imputers: Mapping[str, str] = field(default_factory=dict)  # by column, for the report
 
 
+def joined(setting: Setting, handlers: Mapping[tuple[Analysis, ...], Handler]) -> Handler:
+    """One for all analyses, from those for groups of them. Each group has a stream of its own."""
+
+    def fit(execution: Execution, batch: Batch) -> list[Fits]:
+        results: dict[Analysis, Fits] = {}
+        for number, (group, handler) in enumerate(handlers.items()):
+            results |= zip(group, handler.fit(execution.branch(number), batch), strict=True)
+        return [results[analysis] for analysis in setting.analyses]
+
+    each, imputers = list(handlers.values()), dict[str, dict[str, None]]()
+    for name, imputer in (pair for handler in each for pair in handler.imputers.items()):
+        imputers.setdefault(name, {})[imputer] = None
+    return Handler(
+        fit,
+        tuple(dict.fromkeys(note for handler in each for note in handler.notes)),
+        all(handler.in_blocks for handler in each),
+        any(handler.runs_user_code for handler in each),
+        sum(handler.imputations for handler in each),
+        {name: " or ".join(own) for name, own in imputers.items()},
+    )
+
+
 @dataclass(frozen=True)
 class Mentions:
     """The columns that a method's options bring in, so that `fastmc.fit` reads them from the table."""

@@ -50,6 +50,7 @@ class Sample:
     @classmethod
     def of(cls, name: str, series: pd.Series, imputed: Floats) -> "Sample":
         column = describe(name, series, used_only=True)
+        imputed = imputed[:, ~np.isnan(imputed).any(axis=0)]  # the holes to which it always applies
         stored, labels = encode(series, column), () if (imputed % 1).any() else column.labels
         return cls(name, labels, stored[~np.isnan(stored)], imputed)
 

@@ -23,8 +23,8 @@ def fit_to_dtype(name: str, series: pd.Series, imputed: Floats) -> bool:
     if dtype.kind not in "iu":
         return False
     rounded = np.rint(imputed)
-    had_fractions = not np.allclose(rounded, imputed, rtol=0, atol=1e-6)
-    if rounded.min() < np.iinfo(dtype).min or rounded.max() > np.iinfo(dtype).max:
+    had_fractions = not np.allclose(rounded, imputed, rtol=0, atol=1e-6, equal_nan=True)
+    if ((rounded < np.iinfo(dtype).min) | (rounded > np.iinfo(dtype).max)).any():
         raise InputError(
             f"imputed values of {name!r} do not fit its type {series.dtype}; convert it to float"
         )
@@ -44,9 +44,10 @@ def filled(series: pd.Series, as_modelled: pd.Series, imputed: Floats) -> pd.Ser
     examples = pd.Series(stored).dropna().drop_duplicates()
     found = pd.Index(examples).get_indexer(imputed)
     rows = np.arange(len(series))
-    rows[holes] = examples.index.to_numpy()[found]
+    is_blank = np.isnan(imputed)  # where the column does not apply
+    rows[holes] = np.where(is_blank, rows[holes], examples.index.to_numpy()[found])
     values = series.array.take(rows)
-    if (new := found < 0).any():
+    if (new := (found < 0) & ~is_blank).any():
         unseen = as_times(imputed[new], series) if is_time(series) else imputed[new]
         values[np.flatnonzero(holes)[new]] = pd.array(unseen, dtype=series.dtype)
     return pd.Series(values, series.index, dtype=series.dtype, copy=False)

@@ -20,6 +20,7 @@ from fastmc.own_data.arguments import Table, known, mentioned, read_frame
 from fastmc.own_data.formula import Formula
 from fastmc.own_data.replication import Replication, executing
 from fastmc.own_data.roles import as_helper, left_out_notes, why_unusable, with_categories
+from fastmc.own_data.rules import with_rules
 from fastmc_kernels import BOUNDARY, TOO_FEW_ROWS, Family
 
 
@@ -117,6 +118,7 @@ def fit(
     """
     table, label = read_frame(data), method if isinstance(method, str) else name_of(method)
     table = with_categories(table, known(categorical, table))
+    table, options = with_rules(table, options)
     chosen = _read_method(
         method, label, {name: value for name, value in options.items() if value is not None}
     )

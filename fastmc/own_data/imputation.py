@@ -1,26 +1,30 @@
 """Multiple imputation of a user's table."""
 
+import copy
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
-from fastmc.analysis.regression import DEFAULT_FAMILY
+from fastmc.analysis.imputations import Imputations
+from fastmc.analysis.regression import default_family, find_family
 from fastmc.core.columns import Column
 from fastmc.core.frames import encode, holds_numbers
 from fastmc.core.text import quoted
 from fastmc.errors import InputError, whole_number
 from fastmc.methods.method import EVERY_COLUMN
-from fastmc.methods.mi.chains import ChainedEquations, ChainImputations
+from fastmc.methods.mi.chains import ChainImputations
 from fastmc.methods.mi.mice import Mice
 from fastmc.methods.mi.model import ImputationModel
-from fastmc.own_data.arguments import Table, known, mentioned, read_frame
+from fastmc.own_data.arguments import Table, known, mentioned, read_frame, read_seed
 from fastmc.own_data.filling import fit_to_dtype
 from fastmc.own_data.formula import Formula
 from fastmc.own_data.imputed import Imputed, by_column
 from fastmc.own_data.replication import Replication, executing
 from fastmc.own_data.roles import as_predictor, check_not_numbers, why_carried, with_categories
-from fastmc_kernels import OK, Kind
+from fastmc.own_data.rules import IGNORED, with_rules
+from fastmc_kernels import OK, Family, Kind
 from fastmc_kernels.imputation import DEFAULT_DONORS
 
 
@@ -76,12 +80,61 @@ def _check_dtypes(model: ImputationModel, table: Table) -> None:
             )
 
 
-def _check_success(drawn: ChainImputations, replication: Replication) -> None:
+def _if_successful(drawn: Imputations, replication: Replication) -> ChainImputations:
     if drawn.failures and drawn.failures[0].error:
         raise drawn.failures[0].error
     if drawn.status[0] != OK:
         replication.check_finite()
         raise InputError(drawn.notes[0][-1])
+    assert isinstance(drawn, ChainImputations)
+    return drawn
+
+
+@dataclass(frozen=True)
+class _Request:
+    """All that a call of `mice` asks but its analysis, so that it can be made again for another."""
+
+    m: int
+    options: dict[str, Any]
+    factors: list[str]
+    carried: list[str]
+    used: list[str]
+    seed: int
+    workers: int | None
+    progress: bool
+
+    def impute(self, data: pd.DataFrame, formula: str | None, family: str | Family | None) -> Imputed:
+        given = read_frame(data)
+        table, options = with_rules(with_categories(given, self.factors), self.options)
+        method = Mice.read(options)
+        mentions = method.mentions()
+        named, parsed = mentioned(mentions.terms, table), None
+        if formula is not None:
+            set_aside = (*self.carried, IGNORED)
+            parsed = Formula(formula, {name: own for name, own in table.items() if name not in set_aside})
+        asked = [*named, *self.factors, *(parsed.names if parsed else ()), *self.used]
+        variables, notes = _variables(table, asked, self.carried)
+        family = find_family(family or default_family(formula))
+        replication = Replication(variables, parsed, family, factors=mentions.factors, named=named)
+        drawer, model = method.chains(replication.setting, self.m)
+        _check_dtypes(model, table)
+        with executing("Imputing", self.seed, self.workers, self.progress) as execution:
+            drawn = _if_successful(drawer.draw(execution, replication.batch), replication)
+        imputed = by_column(drawn)
+        if rounded := [name for name, values in imputed.items() if fit_to_dtype(name, table[name], values)]:
+            notes.append(
+                f"imputations of {quoted(rounded)} were rounded to fit an integer type; floats keep fractions"
+            )
+        if replication.constant:
+            notes.append(f"constant, so they predict nothing: {quoted(replication.constant)}")
+        notes += [*drawn.notes.get(0, ()), *drawer.notes, *replication.hints]
+        data = data.copy()  # last, when the chains have given their memory back
+        for name in method.derived:
+            if name not in given:
+                data[name] = table[name]
+            elif not given[name].count():
+                data.isetitem(list(given).index(name), table[name])
+        return Imputed(data, self.factors, drawn, self.seed, notes, self.impute, self.carried)
 
 
 def mice(
@@ -89,11 +142,18 @@ def mice(
     m: int = 20,
     iterations: int | None = None,
     *,
-    methods: Mapping[Any, Any] | None = None,
+    methods: Any = None,
     predictors: Mapping[Any, Any] | None = None,
     donors: int = DEFAULT_DONORS,
     delta: Mapping[Any, float] | None = None,
     formula: str | None = None,
+    family: str | Family | None = None,
+    compatible: bool = True,
+    derived: Mapping[Any, str] | None = None,
+    bounds: Mapping[Any, Any] | None = None,
+    applies: Mapping[Any, str] | None = None,
+    by: Any = None,
+    ignore: Any = None,
     categorical: Any = (),
     carry: Any = (),
     use: Any = (),
@@ -103,49 +163,30 @@ def mice(
 ) -> Imputed:
     """Impute every missing value m times, by chained equations.
 
-    iterations: sweeps of each chain; by default 5, or more if closely related columns are missing together.
-    methods: by column, an imputer's name such as lrd, pmm or norm, or a function or `Imputer` of your own.
+    iterations: sweeps of each chain; by default 5, or as many more as the data and the analysis need.
+    methods: an imputer's name such as lrd, pmm or cart, or a function or `Imputer` of your own; or such by
+        column.
     predictors: by column, the columns or expressions that predict it; by default all others.
     delta: by column, a shift of its imputations (of their log-odds, if it is binary).
-    formula: the analysis to come, whose terms then join the predictors.
+    formula, family: the analysis to come, which the imputations are then made to suit.
+    compatible: False for plain chained equations, whatever the analysis.
+    derived: by column, the expression that gives it, such as "weight / height^2". It may be a new column.
+    bounds: by column, its least and greatest value; None for an open end.
+    applies: by column, the condition under which it has a value at all, such as 'sex == "f"'.
+    by: complete columns within whose groups the models are fitted apart.
+    ignore: rows that are imputed but inform no model: true or false for each, their labels, or a condition.
     categorical: numeric columns whose values are labels.
     carry: columns to leave as they are, holes and all.
     use: columns to model although they look like identifiers or dates.
     seed: by default a new one, which the result records.
     """
     table, m = read_frame(data), whole_number("m", m, 1, 10_000)
-    factors = known(categorical, table)
-    table = with_categories(table, factors)
-    options = {
-        "iterations": iterations,
-        "donors": donors,
-        "auxiliary": EVERY_COLUMN,
-    }
-    method = Mice.read(options | {"methods": methods, "predictors": predictors, "delta": delta})
-    mentions, carried = method.mentions(), known(carry, table)
-    named, parsed = mentioned(mentions.terms, table), None
-    if formula is not None:
-        parsed = Formula(formula, {name: series for name, series in table.items() if name not in carried})
-    variables, notes = _variables(
-        table, [*named, *factors, *(parsed.names if parsed else ()), *known(use, table)], carried
-    )
-    replication = Replication(variables, parsed, DEFAULT_FAMILY, factors=mentions.factors, named=named)
-    equations = ChainedEquations(
-        replication.setting, method.choices(replication.setting), m, method.iterations
-    )
-    _check_dtypes(equations.model, table)
-    with executing("Imputing", seed, workers, progress) as execution:
-        drawn = equations.draw(execution, replication.batch)
-    _check_success(drawn, replication)
-
-    if rounded := [
-        name for name, values in by_column(drawn).items() if fit_to_dtype(name, table[name], values)
-    ]:
-        notes.append(
-            f"imputations of {quoted(rounded)} were rounded to fit an integer type; floats keep fractions"
-        )
-    if replication.constant:
-        notes.append(f"constant, so they predict nothing: {quoted(replication.constant)}")
-    notes += [*drawn.notes.get(0, ()), *equations.drawer().notes, *replication.hints]
-    # Copied last, when the chains have given their memory back.
-    return Imputed(data.copy(), factors, drawn, execution.seed, notes)
+    if family is not None and formula is None:
+        raise InputError("family goes with a formula")
+    options = {"iterations": iterations, "donors": donors, "methods": methods, "predictors": predictors}
+    options |= {"delta": delta, "compatible": compatible, "derived": derived, "bounds": bounds}
+    options |= {"applies": applies, "by": by, "ignore": copy.copy(ignore), "auxiliary": EVERY_COLUMN}
+    given = {name: value for name, value in options.items() if value is not None}
+    factors, carried, used = (known(names, table) for names in (categorical, carry, use))
+    request = _Request(m, given, factors, carried, used, read_seed(seed), workers, progress)
+    return request.impute(data, formula, family)

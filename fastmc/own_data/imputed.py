@@ -18,6 +18,7 @@ from fastmc.core.functions import name_of
 from fastmc.core.options import listed
 from fastmc.core.text import quoted
 from fastmc.errors import InputError, whole_number
+from fastmc.methods.mi.caveats import caveats, supports
 from fastmc.methods.mi.chains import ChainImputations
 from fastmc.methods.mi.mixing import mixing_notes
 from fastmc.own_data import diagnostics
@@ -34,6 +35,12 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
+_IMPUTED_AGAIN = (
+    "the imputations did not suit this formula, so the data were imputed again for it, with the same options "
+    "and seed; give mice the formula to keep such imputations"
+)
+
+
 def by_column(drawn: Imputations) -> dict[str, Floats]:
     """The (m, holes) imputations of each incomplete column of one table, as views."""
     holes = np.count_nonzero(~drawn.left[0], axis=1)
@@ -45,8 +52,17 @@ class Imputed:
     """The data and their m imputations. Iterating gives the completed tables, one at a time."""
 
     def __init__(
-        self, data: pd.DataFrame, categorical: list[str], drawn: ChainImputations, seed: int, notes: list[str]
+        self,
+        data: pd.DataFrame,
+        categorical: list[str],
+        drawn: ChainImputations,
+        seed: int,
+        notes: list[str],
+        impute: Callable[[pd.DataFrame, str, Family], "Imputed"],
+        carried: list[str],
     ) -> None:
+        """`impute(data, formula, family)` does so again, with the same options and seed."""
+        self._impute, self._carried, self._blank = impute, carried, drawn.blank
         assert drawn.model is not None
         self._data, self._categorical, self._notes = data, categorical, notes
         self._columns, self._model = drawn.batch.columns, drawn.model
@@ -109,6 +125,7 @@ class Imputed:
         """Fit a formula, or apply a function, to each completed table, and pool.
 
         A function returns a statsmodels result, a fastmc fit, or a table of `estimate` and `se` by term.
+        A formula that the imputations cannot support is fitted to new ones, unless `compatible` was False.
         `terms` names those of its terms to keep; by default all. The other options are those of `fastmc.fit`.
         """
         if self.m < 2:
@@ -127,7 +144,7 @@ class Imputed:
                 formula, find_family(family or default_family(formula)), sampling, level
             )
         estimates.title += f", mice, {self.m} imputations, seed {self.seed}"
-        estimates.seed, estimates.notes = self.seed, list(dict.fromkeys(estimates.notes + self.notes))
+        estimates.seed, estimates.notes = self.seed, list(dict.fromkeys(estimates.notes))
         return estimates
 
     def _fit_function(self, function: Callable[[pd.DataFrame], Any], terms: Any, level: float) -> Estimates:
@@ -141,19 +158,31 @@ class Imputed:
         notes = (
             [f"{quoted(failed)} failed in some imputations, and a subset is never pooled"] if failed else []
         )
-        return Estimates.of(fits, wanted, name_of(function), len(self._data), notes, level)
+        return Estimates.of(fits, wanted, name_of(function), len(self._data), notes + self.notes, level)
 
-    def _fit_formula(self, text: str, family: Family, sampling: Sampling, level: float) -> Estimates:
+    def _fit_formula(
+        self, text: str, family: Family, sampling: Sampling, level: float, may_impute: bool = True
+    ) -> Estimates:
         formula = Formula(text, self._table, sampling=sampling)
         replication = Replication({name: self._table[name] for name in formula.names}, formula, family)
         analysis, own = replication.analysis, {column.name: column for column in replication.batch.columns}
-        fits = analysis.fit_imputed(self._imputations_for(replication))
-        withhold_unidentified(analysis, replication.batch, fits)
         imputed = {column.name for column in self._columns}
         columns = [own.get(column.name, column) for column in self._columns]
         columns += [column for name, column in own.items() if name not in imputed]
-        caveats = self._model.caveats(Regression(formula.text, family, columns), columns)
-        notes = [*replication.notes, *replication.explain(fits), *caveats, *replication.hints]
+        imputations, as_imputed = (
+            self._imputations_for(replication),
+            Regression(formula.text, family, columns),
+        )
+        may_impute = may_impute and set(formula.names).isdisjoint(self._carried)
+        if may_impute and not supports(self._model, as_imputed, columns):
+            again = self._impute(self._data, formula.text, family)
+            estimates = again._fit_formula(text, family, sampling, level, may_impute=False)
+            estimates.notes.insert(0, _IMPUTED_AGAIN)
+            return estimates
+        fits = analysis.fit_imputed(imputations)
+        withhold_unidentified(analysis, replication.batch, fits)
+        notes = [*replication.notes, *replication.explain(fits), *caveats(self._model, as_imputed, columns)]
+        notes += [*replication.hints, *self.notes]
         return regression_result(fits, replication, f"{text}: {family.name}", len(self._data), notes, level)
 
     def _imputations_for(self, replication: Replication) -> Imputations:
@@ -172,7 +201,9 @@ class Imputed:
             values = np.concatenate([np.empty((self.m, 0)), *(self._values[name] for name in names)], axis=1)[
                 None
             ]
-        return Imputations(batch, batch.observed, values, np.zeros(1, np.int64))
+        blank = {self._columns[j].name for j in self._blank}
+        own = frozenset(j for j, column in enumerate(batch.columns) if column.name in blank)
+        return Imputations(batch, batch.observed, values, np.zeros(1, np.int64), blank=own)
 
     def pattern(self) -> pd.DataFrame:
         return diagnostics.missing_pattern(self._data)

@@ -17,12 +17,14 @@ from fastmc.errors import InputError
 from fastmc.formulas.syntax import names_in
 from fastmc.methods.execution import TableExecution
 from fastmc.methods.method import Setting
+from fastmc.methods.mi.compatibility import FEW_VALUES
 from fastmc.own_data.arguments import Table, read_seed
 from fastmc.own_data.checks import check_finite, check_signs, lack_of_rows, notes_on
 from fastmc.own_data.formula import Formula
 from fastmc.own_data.hints import hints
 from fastmc.own_data.roles import check_not_numbers
 from fastmc_kernels import NOT_CONVERGED, SEPARATED, SINGULAR, TOO_FEW_ROWS, Family
+from fastmc_kernels.compatible.margins import PILE
 
 _LARGEST = 1e150  # whose square is still finite
 _MOST_CAUSES = 20
@@ -39,6 +41,14 @@ _FAILURES = {
 
 def _has_two_values(series: pd.Series) -> bool:
     return len(series.iloc[:20].unique()) <= 3 and series.nunique() == 2  # the first rows settle most columns
+
+
+def _has_few_values(series: pd.Series) -> bool:
+    """Whether it is a short scale, with cases enough at both ends to show that nothing lies beyond them."""
+    if not (series.hasnans and holds_numbers(series)) or series.iloc[:100].nunique() > FEW_VALUES:
+        return False
+    counts = series.value_counts().sort_index()
+    return 2 <= len(counts) <= FEW_VALUES and min(counts.iloc[0], counts.iloc[-1]) >= PILE
 
 
 def _describe(name: str, series: pd.Series, is_factor: bool, may_be_binary: bool) -> Column:
@@ -110,6 +120,8 @@ class Replication:
         column = _describe(name, series, is_factor, name in self._named)
         if self._formula is None or name not in self._formula.names:
             return column
+        if name in self._formula.predictors and not column.labels and _has_few_values(series):
+            return with_numbers_as_labels(column, series)
         if is_time(series):
             self.notes.append(
                 f"{name!r} is counted in days{' from 1970' if series.dtype.kind == 'M' else ''}"

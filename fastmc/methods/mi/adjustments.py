@@ -17,6 +17,8 @@ def adjustment_notes(adjusted: Flags, model: ImputationModel) -> Iterator[str]:
     if ridged := [names[j] for j in np.flatnonzero(adjusted.diagonal())]:
         yield f"the models of {quoted(ridged)} have more predictors than rows, so they took a ridge penalty"
     dropped = adjusted & ~np.eye(len(adjusted), dtype=bool)
+    for j, c in np.argwhere(dropped).tolist():
+        dropped[j, c] = not model.is_expected(j, c)
     for place in np.flatnonzero(dropped.any(axis=0)).tolist():
         yield (
             f"{model.name_of(place)} is constant, duplicated or collinear where "

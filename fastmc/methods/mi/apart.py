@@ -37,6 +37,21 @@ def rows_of(batch: Batch, rows: Flags) -> Batch:
     return Batch(batch.columns, batch.values.compress(rows, axis=2), batch.observed.compress(rows, axis=2))
 
 
+def draw_singly(draw_one: Callable[[int], Imputations], batch: Batch) -> Imputations:
+    """Those of a batch, from `draw_one(r)` for each of its replications."""
+    each = [draw_one(r) for r in range(len(batch))]
+    if len(each) == 1:
+        return each[0]
+    whole = Imputations.empty(batch, each[0].m)
+    whole.left = np.concatenate([own.left for own in each])
+    for r, own in enumerate(each):
+        whole.values[r, :, : own.values.shape[2]], whole.status[r] = own.values[0], own.status[0]
+    whole.notes = {r: own.notes[0] for r, own in enumerate(each) if own.notes}
+    whole.failures = {r: own.failures[0] for r, own in enumerate(each) if own.failures}
+    whole.blank = frozenset().union(*(own.blank for own in each))
+    return whole
+
+
 def draw_apart(
     draw: Draw, execution: Execution, batch: Batch, groups: Sequence[tuple[Flags, Batch]]
 ) -> Imputations:
@@ -51,6 +66,7 @@ def draw_apart(
         own = places[:, :, rows][~part.left]
         values[:, :, own] = part.values[:, :, : len(own)]
     worst = next((part for part in parts if part.status[0] != OK), parts[0])
+    noted = parts if worst.status[0] == OK else [worst]
     return dataclasses.replace(
         parts[0],
         batch=batch,
@@ -58,6 +74,6 @@ def draw_apart(
         values=values,
         status=worst.status,
         failures=worst.failures,
-        notes={0: list(dict.fromkeys(note for part in parts for note in part.notes.get(0, ())))},
+        notes={0: list(dict.fromkeys(note for part in noted for note in part.notes.get(0, ())))},
         details=lambda r: Details([*dict.fromkeys(note for part in parts for note in part.details(r).notes)]),
     )

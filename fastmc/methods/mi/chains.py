@@ -22,23 +22,27 @@ from fastmc.methods.execution import Execution
 from fastmc.methods.method import Setting
 from fastmc.methods.mi.adjustments import adjustment_notes, collinearity_notes
 from fastmc.methods.mi.base import Drawer
+from fastmc.methods.mi.caveats import caveats, compatibility_notes
 from fastmc.methods.mi.choices import Choices, improper_notes
 from fastmc.methods.mi.closer_look import PlannedChains
 from fastmc.methods.mi.facts import FactFinder, Facts
 from fastmc.methods.mi.mixing import DEFAULT_ITERATIONS, mixing_notes, sweeps_note
 from fastmc.methods.mi.model import ImputationModel
-from fastmc.methods.mi.running import Outcome, check_size, combined, describe_chains, load_imputers, run_plan
+from fastmc.methods.mi.running import Outcome, check_size, combined, describe_chains, load_imputers, runner
 from fastmc.methods.selection import NO_EXCLUSION
 from fastmc_kernels import IMPUTERS, OK, SINGULAR, STATUS_NAMES, TOO_FEW_ROWS
 from fastmc_kernels.batches import survey_batch
 from fastmc_kernels.chained.schedule import no_schedule
 from fastmc_kernels.chained.survey import UNSURE
 from fastmc_kernels.compiler.jit import Floats, Generator, Integers
+from fastmc_kernels.guided_batches import NO_START, THE_ANALYSIS
 from fastmc_kernels.imputers.in_python import calling_back
 from fastmc_kernels.status import ERROR
 
+COMPUTED = "computed"  # stands for an imputer's name
 _KEPT_MODELS = 32
 _NOT_FINITE = UNSURE - 1
+_NOT_FINITE_NOTE = "a term of the model is not finite in some rows, as the log of 0 is not"
 
 
 @dataclass
@@ -68,6 +72,23 @@ def _runs(keys: Iterable[Hashable]) -> Iterator[tuple[slice, Any]]:
         start = stop
 
 
+def _cause(model: ImputationModel, status: int, culprit: int) -> str:
+    """Why chains failed. A rule that cannot be met, or a broken imputer, is the user's to correct."""
+    if culprit == THE_ANALYSIS:
+        return (
+            f"cannot impute to suit the analysis, whose fit to the completed data is {STATUS_NAMES[status]}"
+        )
+    if culprit >= len(model.columns):
+        return _NOT_FINITE_NOTE
+    name = model.columns[culprit].name
+    if status == NO_START and model.guidance:
+        raise InputError(f"no observed value of {name!r} lets one of the rows that lack it obey the rules")
+    if not 0 < status < ERROR:
+        raise InputError(f"the imputer of {name!r} returned {status}, which is not a status")
+    advice = "it has too few observed values" if status == TOO_FEW_ROWS else "try another imputer"
+    return f"cannot impute column {name!r} ({STATUS_NAMES[status]}): {advice}"
+
+
 class ChainedEquations:
     """Without `iterations`, each data set gets as many sweeps as it needs."""
 
@@ -76,20 +97,24 @@ class ChainedEquations:
         self._at_least = iterations or DEFAULT_ITERATIONS
         self._finder = FactFinder(setting, choices)
         self._model_for = functools.lru_cache(_KEPT_MODELS)(self._build)
-        self._runs_user_code = not all(map(IMPUTERS.is_built_in, choices.imputers.values()))
+        self._runs_user_code = not all(map(IMPUTERS.is_built_in, choices.named_imputers))
+        self._runs_user_code |= (
+            any(analysis.runs_user_code for analysis in setting.regressions) and choices.compatible
+        )
         self.model = self._model_for(self._finder.before_data())[0]
         if not self._finder.must_choose(setting.rows // 2):
             has_holes = np.isin(self.model.used, list(self.model.incomplete))
             check_size(self.model.plan, [column.name for column in self.model.columns], has_holes)
 
     def drawer(self) -> Drawer:
-        notes = (NO_EXCLUSION,) if self.model.lacks_exclusion else ()
-        pairs = zip(self.model.used, self.model.columns, self.model.imputers, strict=True)
-        imputers = {
-            column.name: imputer.name for j, column, imputer in pairs if j in self._setting.incomplete
-        }
-        notes += improper_notes(self._choices.imputers.values())
-        return Drawer(self.draw, self.m, notes, not self._runs_user_code, self._runs_user_code, imputers)
+        columns, model = self._setting.columns, self.model
+        imputers = {j: model.name_of_imputer(place, model.plan) for place, j in enumerate(model.used)}
+        imputers |= dict.fromkeys(self._choices.knowledge.derived, COMPUTED)
+        named = {columns[j].name: name for j, name in imputers.items() if j in self._setting.incomplete}
+        notes = improper_notes(self._choices.named_imputers) + (
+            (NO_EXCLUSION,) if model.lacks_exclusion else ()
+        )
+        return Drawer(self.draw, self.m, notes, not self._runs_user_code, self._runs_user_code, named)
 
     def _build(self, facts: Facts) -> tuple[ImputationModel, list[str]]:
         """A model, and the notes of every data set that gets it."""
@@ -98,7 +123,8 @@ class ChainedEquations:
         model, notes = ImputationModel(self._setting, self._choices, facts), []
         if self._choices.baseline is None:
             for analysis in self._setting.regressions:
-                notes += model.caveats(analysis, self._setting.columns)
+                notes += caveats(model, analysis, self._setting.columns)
+            notes += compatibility_notes(model, self._setting.columns)
         if self._choices.auxiliary is None and not set(self._finder.candidates) <= set(facts.used):
             notes.append(
                 "the rows cannot bear all other columns, so only those that tell more than chance helped"
@@ -140,8 +166,8 @@ class ChainedEquations:
             needed = survey_batch(data.values, data.observed, model.plan, model.anchored, p, self._at_least)
         else:
             needed = np.full(len(data), self._at_least)
-        if model.derived.expressions:
-            needed[~(np.abs(data.values[:, p:]) < 1e150).all(axis=(1, 2))] = _NOT_FINITE
+        if terms := [*map(model.used.index, model.rescaled), *range(p, len(model.inputs))]:
+            needed[~(np.abs(data.values[:, terms]) < 1e150).all(axis=(1, 2))] = _NOT_FINITE
         return needed
 
     def _draw_with(
@@ -154,7 +180,7 @@ class ChainedEquations:
             first, verdict = own.start + run.start, needed[run.start]
             if verdict == _NOT_FINITE:
                 result.status[first] = SINGULAR
-                result.note(first, ["a term of the model is not finite in some rows, as the log of 0 is not"])
+                result.note(first, [_NOT_FINITE_NOTE])
                 continue
             places = slice(first, own.start + run.stop)
             try:
@@ -173,19 +199,19 @@ class ChainedEquations:
     ) -> None:
         """Impute plain replications, or one that needs a search."""
         plan, planned, out = model.plan, None, result.values[own]
+        run = runner(model.guidance, result.batch[own])
         if needed[0] == UNSURE:
-            planned = PlannedChains(model, data, self._choices.baseline is not None)
+            planned = PlannedChains(model, data, run, self._choices.baseline is not None)
             plan = planned.plan
         has_holes = np.logical_not((planned.data if planned else data).observed.all(axis=(0, 2)))
         check_size(plan, [column.name for column in model.columns], has_holes)
-        load_imputers(plan, has_holes)
+        has_imputer = has_holes & ~np.isin(range(len(has_holes)), [*map(model.used.index, model.samplers)])
+        load_imputers(plan, has_imputer)
         if planned:
             with calling_back(model.imputers):
                 needed = np.array([planned.arrange(execution.rng, self._at_least)])
             result.note(own.start, planned.notes)
-        for r in np.flatnonzero(needed > self._at_least).tolist():
-            result.note(own.start + r, [sweeps_note(needed[r], self._asked)])
-        iterations = needed if self._asked is None else np.full(len(data), self._asked)
+        iterations = self._iterations(model, needed, own, result)
 
         traced = len(model.columns) if execution.keeps_traces else 0
         trace = np.full((self.m, iterations.max(), traced, 2), np.nan)
@@ -194,11 +220,13 @@ class ChainedEquations:
             with calling_back(model.imputers):
                 if planned:
                     return planned.draw(rng, iterations, out[:, chains], trace[chains])
-                return run_plan(rng, plan, no_schedule(), data, iterations, out[:, chains], trace[chains])
+                return run(rng, plan, no_schedule(), data, iterations, out[:, chains], trace[chains])
 
         steps = len(planned.schedule.columns) if planned else int(has_holes.sum())
-        share_a_fit = steps <= 1 and not (
-            planned and (planned.changes_values or planned.schedule.borrowed.any())
+        share_a_fit = (
+            steps <= 1
+            and not model.guidance
+            and not (planned and (planned.changes_values or planned.schedule.borrowed.any()))
         )
         rows, copies = data.values.shape[2], 2 if planned else 1
         chains = describe_chains(plan, rows, self.m, trace.shape[1], share_a_fit, copies)
@@ -207,11 +235,26 @@ class ChainedEquations:
         if execution.keeps_traces:
             computed = planned.computed if planned else ()
             result.methods = {
-                column.name: "computed" if place in computed else model.name_of_imputer(place, plan)
+                column.name: COMPUTED if place in computed else model.name_of_imputer(place, plan)
                 for place, column in enumerate(model.columns)
             }
+            result.methods |= {
+                result.batch.columns[j].name: COMPUTED for j in self._choices.knowledge.derived
+            }
             self._keep_traces(model, data, outcome, trace, result)
-            result.is_exact = int(has_holes.sum()) <= 1
+            result.is_exact = int(has_holes.sum()) <= 1 and not model.samplers
+
+    def _iterations(
+        self, model: ImputationModel, needed: Integers, own: slice, result: ChainImputations
+    ) -> Integers:
+        """Each replication's, from those that its related columns need."""
+        most = needed
+        if model.target and model.samplers:
+            most = np.maximum(needed, model.target.sweeps(result.batch[own], model.samplers))
+        for r in np.flatnonzero(most > self._at_least).tolist():
+            if most[r] == needed[r] or self._asked:
+                result.note(own.start + r, [sweeps_note(most[r], self._asked, most[r] == needed[r])])
+        return most if self._asked is None else np.full(len(needed), self._asked)
 
     def _conclude(
         self, model: ImputationModel, data: Batch, outcome: Outcome, own: slice, result: ChainImputations
@@ -220,14 +263,10 @@ class ChainedEquations:
         for r in np.flatnonzero(outcome.adjusted.any(axis=(1, 2))).tolist():
             result.note(own.start + r, adjustment_notes(outcome.adjusted[r], model))
         for r in np.flatnonzero(outcome.status != OK).tolist():
-            status, name = outcome.status[r], model.columns[outcome.culprit[r]].name
-            if not 0 < status < ERROR:
-                raise InputError(f"the imputer of {name!r} returned {status}, which is not a status")
-            advice = "it has too few observed values" if status == TOO_FEW_ROWS else "try another imputer"
-            result.note(own.start + r, [f"cannot impute column {name!r} ({STATUS_NAMES[status]}): {advice}"])
+            result.note(own.start + r, [_cause(model, outcome.status[r], outcome.culprit[r])])
         if model.recodes:
             for r in np.flatnonzero(outcome.status == OK).tolist():
-                model.decode(result.values[own.start + r], data.observed[r])
+                model.decode(result.values[own.start + r], data[r : r + 1], result.batch[own][r : r + 1])
 
     def _keep_traces(
         self, model: ImputationModel, data: Batch, outcome: Outcome, trace: Floats, result: ChainImputations

@@ -10,6 +10,7 @@ from fastmc.core.columns import Column
 from fastmc.core.functions import Factors, compiling, name_of
 from fastmc.errors import InputError, unknown
 from fastmc.formulas.expressions import Expression, read_expression, variable
+from fastmc.methods.mi.knowledge import Knowledge
 from fastmc_kernels import IMPUTERS, Imputer, array_imputer
 from fastmc_kernels.chained.imputer import ROOM, VISIT
 from fastmc_kernels.imputation import DEFAULT_DONORS
@@ -24,6 +25,7 @@ class Choices:
     """What differs from the defaults, keyed by the columns' positions."""
 
     imputers: Mapping[int, Imputer] = field(default_factory=dict)
+    everywhere: Imputer | None = None  # for each other column that it can impute
     baseline: Imputer | None = None  # a deterministic imputer for every column, which needs no guards
     predicts: bool = True  # False if no column has any predictor
     predictors: Terms = field(default_factory=dict)
@@ -34,6 +36,15 @@ class Choices:
     donors: int = DEFAULT_DONORS
     factors: frozenset[int] = frozenset()  # numeric columns whose values are labels
     auxiliary: frozenset[int] | None = None  # None leaves the choice to fastmc
+    compatible: bool = False  # whether to suit the imputations to an analysis that needs it
+    knowledge: Knowledge = field(default_factory=Knowledge)
+
+    def imputer_of(self, j: int) -> Imputer | None:
+        return self.imputers.get(j, self.everywhere)
+
+    @property
+    def named_imputers(self) -> list[Imputer]:
+        return [*self.imputers.values(), *filter(None, [self.everywhere])]
 
     @property
     def in_equations(self) -> frozenset[int]:
@@ -44,7 +55,7 @@ class Choices:
         """The columns that take part because an option names them."""
         inputs = (j for terms in self.predictors.values() for term in terms for j in term.inputs)
         keys = (*self.imputers, *self.predictors, *self.delta, *self.factors)
-        return self.in_equations.union(inputs, keys)
+        return self.in_equations.union(inputs, keys, self.knowledge.named)
 
 
 def read_inputs(texts: Iterable[str], columns: Sequence[Column]) -> list[Expression]:

@@ -9,7 +9,7 @@ from fastmc.core.text import quoted
 from fastmc.methods.mi.blocks import Planner
 from fastmc.methods.mi.dependencies import Dependencies
 from fastmc.methods.mi.model import ImputationModel
-from fastmc.methods.mi.running import Outcome, combined, run_plan
+from fastmc.methods.mi.running import Outcome, Runner, combined
 from fastmc_kernels import OK
 from fastmc_kernels.compiler.jit import Floats, Generator, Integers
 
@@ -19,12 +19,15 @@ _PILOT_SWEEPS = np.array([5])
 class PlannedChains:
     """A baseline, whose imputations may be fractions, gets blocks but no search for dependencies."""
 
-    def __init__(self, model: ImputationModel, data: Batch, is_baseline: bool) -> None:
+    def __init__(self, model: ImputationModel, data: Batch, run: Runner, is_baseline: bool) -> None:
+        self._run = run
         self._model, self._p = model, len(data.columns)
         self._missing = ~data.observed[0, : self._p]
         self._found = Dependencies(model.plan, data, model.protected)
         if not is_baseline:
             self._found.search()
+        if model.anchored[list(self._found.derived)].any():  # its terms need it in the chain
+            self._found = Dependencies(model.plan, data, model.protected)
         self.plan, self.notes = self._found.plan, self._found.notes
         values = np.concatenate([self._found.values, data.values[0, self._p :]])
         values[self._found.absent] = 0.0
@@ -44,7 +47,7 @@ class PlannedChains:
     def _complete(self, rng: Generator, iterations: Integers, trace: Floats) -> tuple[Outcome, Floats]:
         values, holes = self.data.values[0, : self._p].copy(), ~self.data.observed[0, : self._p]
         out = np.empty((1, 1, np.count_nonzero(holes)))
-        outcome = run_plan(rng, self.plan, self.schedule, self.data, iterations, out, trace)
+        outcome = self._run(rng, self.plan, self.schedule, self.data, iterations, out, trace)
         values[holes] = out[0, 0]
         return outcome, values
 
@@ -63,11 +66,14 @@ class PlannedChains:
             self.notes.append(
                 f"{self._names(members)} are closely related, so each row's holes were drawn as a block"
             )
-        for c in np.flatnonzero(self._planner.blind.any(axis=0)).tolist():
+        blind = self._planner.blind.copy()
+        for j, c in np.argwhere(blind).tolist():
+            blind[j, c] = not self._model.is_expected(j, c)
+        for c in np.flatnonzero(blind.any(axis=0)).tolist():
             self.notes.append(
                 f"{self._model.name_of(c)} is constant or lacks a level where "
-                f"{self._names(np.flatnonzero(self._planner.blind[:, c]).tolist())} is observed, "
-                "so rows beyond that were imputed like the others"
+                f"{self._names(np.flatnonzero(blind[:, c]).tolist())} is observed, "
+                "so rows beyond that were imputed like the others; give applies if they were not asked"
             )
         return needed
 
@@ -86,7 +92,7 @@ class PlannedChains:
     def draw(self, rng: Generator, iterations: Integers, out: Floats, trace: Floats) -> Outcome:
         """Fill `out` (1, chains, room)."""
         if not self.changes_values:
-            return run_plan(rng, self.plan, self.schedule, self.data, iterations, out, trace)
+            return self._run(rng, self.plan, self.schedule, self.data, iterations, out, trace)
         return combined(
             self._draw_one(rng, iterations, out[0, i], trace[i : i + 1]) for i in range(len(trace))
         )

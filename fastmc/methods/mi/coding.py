@@ -6,6 +6,7 @@ import numpy as np
 
 from fastmc.core.columns import Column, kind_name
 from fastmc.errors import InputError
+from fastmc.formulas.expressions import Expression, indicator, variable
 from fastmc.methods.mi.choices import Choices
 from fastmc_kernels import IMPUTERS, Imputer, Kind
 from fastmc_kernels.chained.plan import MOST_LEVELS
@@ -20,6 +21,12 @@ class Coding:
     column: Column
     imputer: Imputer
     stored: tuple[float, ...] | None
+
+    def dummy(self, j: int, level: int) -> Expression:
+        """The design's row for a level, or for a number, in the values of the data's column j."""
+        if not self.column.levels:
+            return variable(j)
+        return indicator(j, Column("", self.stored or self.column.labels), level)
 
     def decode(self, codes: Floats) -> Floats:
         """A fraction goes between its two neighbours."""
@@ -65,12 +72,30 @@ def _check_shift(imputer: Imputer, seen: Column) -> None:
         raise InputError(f"delta cannot shift {seen.name!r}, because its imputer {imputer.name} takes none")
 
 
+def _if_it_serves(imputer: Imputer | None, column: Column, is_factor: bool) -> Imputer | None:
+    """The imputer that was named for every column, unless this one is of a kind that it cannot draw."""
+    if imputer is None or not (column.levels or is_factor):
+        return imputer if imputer and column.kind in imputer.kinds else None
+    kind = (
+        Kind.BINARY
+        if len(column.labels) == 2
+        else Kind.NOMINAL
+        if column.kind == Kind.NOMINAL
+        else Kind.ORDINAL
+    )
+    is_ranked = imputer.ranks and column.ordered
+    return imputer if is_ranked or (kind in imputer.kinds and kind not in imputer.new_values) else None
+
+
 def code_column(
     j: int, column: Column, stored: tuple[float, ...], choices: Choices, has_holes: bool
 ) -> Coding:
     """`stored` has the values of those of its labels that the data hold."""
     baseline = choices.baseline if has_holes else None
-    imputer, is_constant = choices.imputers.get(j, baseline), bool(column.labels) and len(stored) < 2
+    imputer = choices.imputers.get(j, baseline) or _if_it_serves(
+        choices.everywhere, column, j in choices.factors
+    )
+    is_constant = bool(column.labels) and len(stored) < 2
     has_levels = _has_levels(column, imputer, j in choices.factors, len(stored))
     if has_levels:
         coded = column.coded or column.labels != (0, 1)

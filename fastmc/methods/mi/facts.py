@@ -12,6 +12,7 @@ from fastmc.core.columns import Column
 from fastmc.formulas.expressions import Design, Expression, variable
 from fastmc.methods.exclusions import Verdict, judge_columns
 from fastmc.methods.method import Setting
+from fastmc.methods.mi.apart import rows_of
 from fastmc.methods.mi.auxiliary import (
     MOST_IMPUTED_LEVELS,
     bearable,
@@ -21,6 +22,7 @@ from fastmc.methods.mi.auxiliary import (
     width,
 )
 from fastmc.methods.mi.choices import Choices
+from fastmc.methods.mi.compatibility import Target
 from fastmc_kernels.compiler.jit import Floats, Integers
 
 
@@ -34,7 +36,7 @@ class Facts(NamedTuple):
     squared: tuple[int, ...] = ()  # helpers whose square is a predictor too
 
 
-def positions(values: Floats, stored: tuple[float, ...]) -> Integers:
+def positions(values: Floats, stored: tuple[float, ...] | Floats) -> Integers:
     """Where each value is in `stored`; anywhere, for one that is not."""
     order = np.argsort(stored)
     return order[np.searchsorted(np.array(stored)[order], values).clip(max=len(stored) - 1)]
@@ -53,10 +55,16 @@ def _level_counts(batch: Batch, j: int, column: Column) -> Integers:
 class FactFinder:
     def __init__(self, setting: Setting, choices: Choices) -> None:
         self._setting, self._choices = setting, choices
-        self._own = setting.analysed | choices.in_equations
-        self._required = self._own | choices.named
+        knowledge = choices.knowledge
+        parts = (knowledge.derived[j].inputs for j in setting.analysed & knowledge.derived.keys())
+        self._own = choices.in_equations.union(setting.analysed, *parts) - knowledge.derived.keys()
+        self._required = (self._own | choices.named) - knowledge.derived.keys()
+        targets = [Target(analysis, setting.columns, choices) for analysis in setting.regressions]
+        # Where a derived column is observed, it is the best guide to its missing parts.
+        is_plain = not any(target.needs_compatibility(setting.incomplete) for target in targets)
+        self._guides = [j for j in knowledge.derived if is_plain and not knowledge.is_step(j)]
         offered = range(len(setting.columns)) if choices.auxiliary is None else choices.auxiliary
-        self.candidates = [j for j in sorted(offered) if j not in self._own]
+        self.candidates = [j for j in sorted(offered) if j not in self._own | knowledge.set_aside]
         is_chosen = choices.auxiliary is None
         self._candidate_width = sum(width(setting.columns[j]) for j in self.candidates) if is_chosen else 0
         # For each default selection equation: what it may leave out, the outcome's equation, the outcome.
@@ -73,7 +81,7 @@ class FactFinder:
             if column.levels or (column.labels and j in choices.factors | choices.imputers.keys())
         ]
         # Whether a column is complete decides if its interactions can be predictors.
-        terms = [term for analysis in setting.regressions for term in analysis.x.expressions]
+        terms = [term for target in targets for term in target.terms]
         terms += [term for own in choices.selection.values() for term in own]
         in_products = frozenset(j for term in terms if term.column is None for j in term.inputs)
         self._watched = sorted(
@@ -115,7 +123,15 @@ class FactFinder:
             for r, level in np.argwhere(_level_counts(batch, j, batch.columns[j]) == 0).tolist():
                 unseen.setdefault(r, set()).add((j, level))
 
-        must_choose = np.zeros(len(batch), bool)
+        knowledge, must_choose = self._choices.knowledge, np.zeros(len(batch), bool)
+        # With any knowledge, a batch has one replication.
+        guides = [
+            j
+            for j in self._guides
+            if (batch.observed[:, j] & ~batch.complete_rows(knowledge.derived[j].inputs)).any()
+        ]
+        if knowledge.ignore:
+            batch = rows_of(batch, Design([knowledge.ignore])(batch.values)[0, 0] == 0)
         if self.must_choose(0):
             must_choose = self.must_choose(np.min([effective_rows(batch, j) for j in self._own], axis=0))
 
@@ -129,13 +145,13 @@ class FactFinder:
             if must_choose[r]:
                 helpers = choose_auxiliary(own, helpers, self._own)
             verdict = Verdict.joined(judge_columns(own, *selection) for selection in self._selections)
-            return self._facts(helpers, incomplete)._replace(
+            return self._facts(helpers + guides, incomplete)._replace(
                 unseen=frozenset(unseen.get(r, ())),
                 verdict=verdict,
                 squared=tuple(j for j in is_curved[r].nonzero()[0].tolist() if j in helpers),
             )
 
-        usual = self._facts(self._helpers(self._setting.incomplete), self._setting.incomplete)
+        usual = self._facts(self._helpers(self._setting.incomplete) + guides, self._setting.incomplete)
         is_special = must_choose | is_curved.any(axis=1) | bool(self._selections)
         return [
             find(r) if is_special[r] or r in complete or r in unseen else usual for r in range(len(batch))

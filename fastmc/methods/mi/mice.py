@@ -1,5 +1,6 @@
 """Multiple imputation by chained equations."""
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
@@ -11,10 +12,15 @@ from fastmc.core.columns import by_position
 from fastmc.core.options import ByColumn, Listed, at, by_name
 from fastmc.core.text import quoted
 from fastmc.errors import InputError
-from fastmc.methods.method import AuxiliaryMethod, Mentions, Setting
+from fastmc.methods.method import EVERY_COLUMN, AuxiliaryMethod, Handler, Mentions, Setting, joined
 from fastmc.methods.mi.base import Drawer, ImputationMethod
 from fastmc.methods.mi.chains import ChainedEquations, ChainImputations
 from fastmc.methods.mi.choices import Choices, read_imputer, read_inputs
+from fastmc.methods.mi.compatibility import Target
+from fastmc.methods.mi.knowing import knowing
+from fastmc.methods.mi.knowledge import KnowledgeOptions
+from fastmc.methods.mi.model import ImputationModel
+from fastmc.methods.mi.unasked import sparing_the_unasked
 from fastmc_kernels import IMPUTERS, Imputer, Kind
 from fastmc_kernels.imputation import DEFAULT_DONORS
 
@@ -31,6 +37,7 @@ def name_helpers(details: Details, imputations: Imputations, own: frozenset[int]
     """Add which columns beyond `own` took part, and which did not."""
     if not isinstance(imputations, ChainImputations) or imputations.model is None:
         return details
+    own |= imputations.model.choices.knowledge.set_aside
     others = {j: column.name for j, column in enumerate(imputations.batch.columns) if j not in own}
     used = set(imputations.model.used)
     if helpers := [name for j, name in others.items() if j in used]:
@@ -42,7 +49,7 @@ def name_helpers(details: Details, imputations: Imputations, own: frozenset[int]
     return details
 
 
-class Mice(ImputationMethod, AuxiliaryMethod):
+class Mice(ImputationMethod, AuxiliaryMethod, KnowledgeOptions):
     m: Annotated[int, Field(ge=2, le=10_000)] = 20
     iterations: Iterations | None = None
     donors: Annotated[int, Field(ge=1, le=2**30)] = DEFAULT_DONORS
@@ -50,6 +57,7 @@ class Mice(ImputationMethod, AuxiliaryMethod):
     predictors: ByColumn[Listed] = Field(default_factory=dict)
     delta: ByColumn[float] = Field(default_factory=dict)
     interval: Literal["t", "normal"] = "t"
+    compatible: bool = True
 
     @classmethod
     def option_names(cls) -> list[str]:
@@ -57,16 +65,21 @@ class Mice(ImputationMethod, AuxiliaryMethod):
 
     @classmethod
     def read(cls, table: Any) -> Self:
-        """`methods`, which is R's word, is another name for `imputers`."""
-        if isinstance(table, Mapping) and "methods" in table:
-            table = dict(table)
-            with at("methods"):
-                table["imputers"] = by_name(table.pop("methods")) | by_name(table.get("imputers"))
+        """`methods`, which is R's word, is another name for `imputers`. One imputer is for every column."""
+        if isinstance(table, Mapping):
+            table, imputers = dict(table), {}
+            for key in ("methods", "imputers"):
+                given = table.pop(key, None)
+                is_one = isinstance(given, str | Imputer) or callable(given)
+                with at(key):
+                    imputers |= {EVERY_COLUMN: given} if is_one else by_name(given)
+            table["imputers"] = imputers
         return super().read(table)
 
     def mentions(self) -> Mentions:
-        keys = (*self.imputers, *self.predictors, *self.delta)
-        labelled = [name for name, imputer in self.imputers.items() if _takes_only_labels(imputer)]
+        named = {name: imputer for name, imputer in self.imputers.items() if name != EVERY_COLUMN}
+        keys = (*named, *self.predictors, *self.delta, *self.mentioned())
+        labelled = [name for name, imputer in named.items() if _takes_only_labels(imputer)]
         inputs = (text for texts in self.predictors.values() for text in texts)
         return Mentions((*keys, *inputs), factors=tuple(labelled))
 
@@ -76,8 +89,9 @@ class Mice(ImputationMethod, AuxiliaryMethod):
     def choices(self, setting: Setting) -> Choices:
         columns = setting.columns
         with at("imputers"):
-            given = by_position(self.imputers, columns)
-            imputers = {j: read_imputer(imputer, setting.factors) for j, imputer in given.items()}
+            given = {name: read_imputer(own, setting.factors) for name, own in self.imputers.items()}
+            everywhere = given.pop(EVERY_COLUMN, None)
+            imputers = by_position(given, columns)
         with at("predictors"):
             predictors = {
                 j: read_inputs(texts, columns) for j, texts in by_position(self.predictors, columns).items()
@@ -87,17 +101,55 @@ class Mice(ImputationMethod, AuxiliaryMethod):
             if complete := sorted(delta.keys() - setting.incomplete):
                 raise InputError(f"{columns[complete[0]].name} has no missing values to shift")
         factors = frozenset().union(*(analysis.factors for analysis in setting.regressions))
-        return Choices(
+        knowledge = self.knowledge(columns)
+        if both := sorted(knowledge.derived.keys() & {*imputers, *predictors, *delta}):
+            raise InputError(
+                f"{columns[both[0]].name} is derived, so it takes no imputer, predictors or delta"
+            )
+        choices = Choices(
             imputers,
+            everywhere,
             predictors=predictors,
             delta=delta,
             donors=self.donors,
             factors=factors,
             auxiliary=self.named_auxiliary(setting),
+            compatible=self.compatible,
+            knowledge=knowledge,
+        )
+        for target in self._targets(setting, choices):
+            factors |= target.few_valued() & setting.incomplete
+        return dataclasses.replace(choices, factors=factors)
+
+    @staticmethod
+    def _targets(setting: Setting, choices: Choices) -> list[Target]:
+        """The analyses that need imputations of their own."""
+        targets = [Target(analysis, setting.columns, choices) for analysis in setting.regressions]
+        return [target for target in targets if target.needs_compatibility(setting.incomplete)]
+
+    def chains(self, setting: Setting, m: int) -> tuple[Drawer, ImputationModel]:
+        """With the model of a large data set."""
+        choices = self.choices(setting)
+        if choices.knowledge.ignore and any(imputer.selection for imputer in choices.named_imputers):
+            raise InputError("an imputer with a selection equation takes no ignore")
+        equations = ChainedEquations(setting, choices, m, self.iterations)
+        drawer = sparing_the_unasked(equations.drawer(), setting, choices)
+        return dataclasses.replace(drawer, draw=knowing(drawer.draw, choices.knowledge, m)), equations.model
+
+    def bind(self, setting: Setting) -> Handler:
+        """An analysis that needs compatible imputations has its own, and the others share theirs."""
+        apart = [target.analysis for target in self._targets(setting, self.choices(setting))]
+        shared = tuple(analysis for analysis in setting.analyses if analysis not in apart)
+        groups = [group for group in (shared, *((analysis,) for analysis in apart)) if group]
+        if len(groups) < 2:
+            return super().bind(setting)
+        bind = super().bind
+        return joined(
+            setting, {group: bind(dataclasses.replace(setting, analyses=group)) for group in groups}
         )
 
     def drawer(self, setting: Setting) -> Drawer:
-        return ChainedEquations(setting, self.choices(setting), self.m, self.iterations).drawer()
+        return self.chains(setting, self.m)[0]
 
     def details(self, setting: Setting, imputations: Imputations, r: int) -> Details:
         return name_helpers(imputations.details(r), imputations, setting.analysed, "no better than chance")

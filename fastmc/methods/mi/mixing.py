@@ -15,9 +15,14 @@ _STUCK = 8.0  # an R-hat that no affordable number of sweeps brings down
 Traces = Mapping[str, Floats]  # by column: (chains, iterations, 2), the mean and SD of its imputations
 
 
-def sweeps_note(needed: int, asked: int | None) -> str:
+def sweeps_note(needed: int, asked: int | None, is_related: bool = True) -> str:
     outcome = "took" if asked is None else f"may be biased at {asked} and need about"
-    return f"closely related columns are missing together, so the chains {outcome} {needed} iterations"
+    cause = (
+        "closely related columns are missing together"
+        if is_related
+        else "many rows lack a term of the analysis"
+    )
+    return f"{cause}, so the chains {outcome} {needed} iterations"
 
 
 def rhat(trace: Floats) -> Floats:

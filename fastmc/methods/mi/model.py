@@ -1,66 +1,60 @@
 """An imputation model: an imputer and predictors for each column, as a plan for the kernels."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import dataclasses
+from collections.abc import Iterable
 
 import numpy as np
 
-from fastmc.analysis.regression import Regression
 from fastmc.core.batch import Batch
-from fastmc.core.columns import Column
 from fastmc.core.text import quoted
 from fastmc.errors import InputError
 from fastmc.formulas.expressions import Design, Expression, variable
+from fastmc.formulas.rewriting import is_linear
 from fastmc.methods.method import Setting
 from fastmc.methods.mi.choices import Choices, Terms
-from fastmc.methods.mi.coding import code_column
+from fastmc.methods.mi.coding import Coding, code_column
+from fastmc.methods.mi.compatibility import Hazard, Target
 from fastmc.methods.mi.facts import Facts, positions
+from fastmc.methods.mi.guidance import Guidance, is_passive
+from fastmc.methods.mi.hazards import nelson_aalen
 from fastmc_kernels import IMPUTERS, Kind, Plan
+from fastmc_kernels.compatible.state import BY_IMPUTER
 from fastmc_kernels.compiler.jit import Flags, Floats
 from fastmc_kernels.imputers import DEFAULTS
 
+COMPATIBLE = "compatible"  # stands for an imputer's name
 _HOLE = -1.0  # stands for a missing label, where that counts as a level
 
 
 class ImputationModel:
     """By default a column is predicted from all others, and from the analyses' further terms.
 
-    The chain's columns are `inputs`: first the data's columns in `used`, then the `derived` terms. `columns`,
-    `imputers` and the plan go by these places; all else goes by the data's positions.
+    The chain's columns are `inputs`: first the data's columns in `used`, then the terms. `columns`,
+    `imputers` and the plan go by these places; all else goes by the data's positions. `target` is the
+    analysis that the imputations are made to suit, if one needs it. `samplers` has the columns so drawn.
     """
 
     def __init__(self, setting: Setting, choices: Choices, facts: Facts) -> None:
-        self._setting, self.used, self.incomplete = setting, facts.used, facts.incomplete
-        self._codings = {}
-        for j in self.used:
-            column = setting.columns[j]
-            stored = tuple(value for i, value in enumerate(column.stored) if (j, i) not in facts.unseen)
-            if j in facts.holes_as_level:
-                stored += (_HOLE,)
-            self._codings[j] = code_column(j, column, stored, choices, j in self.incomplete)
+        self._setting, self.choices, self.used = setting, choices, facts.used
+        self.incomplete = facts.incomplete
+        self._targets = [Target(analysis, setting.columns, choices) for analysis in setting.regressions]
+        self.target = next((one for one in self._targets if one.needs_compatibility(self.incomplete)), None)
+        self.rescaled = self.target.rescale(self.incomplete) if self.target else {}
+        self._codings = {j: self._code(j, facts) for j in self.used}
         self.columns = tuple(coding.column for coding in self._codings.values())
         self.imputers = [coding.imputer for coding in self._codings.values()]
-        self.protected = {
-            place for place, j in enumerate(self.used) if j in choices.imputers or j in choices.delta
-        }
+        self.samplers = self._choose_samplers()
         self._check_factors()
 
         equations = {j: self._as_inputs(terms) for j, terms in choices.outcome_terms.items()}
-        predictors = {**equations, **choices.predictors}
+        predictors = equations | {j: self._as_named(terms) for j, terms in choices.predictors.items()}
         selection = {j: self._as_inputs(terms) for j, terms in choices.selection.items()}
-        further = self._as_inputs(term for analysis in setting.regressions for term in analysis.x.expressions)
-        further += [variable(j) * variable(j) for j in facts.squared]
-        by_default = list(dict.fromkeys([*map(variable, self.used), *(further if choices.predicts else ())]))
+        further = self._further_terms(facts) if choices.predicts else []
+        by_default = list(dict.fromkeys([*map(variable, self.used), *further]))
         named = [term for terms in (*predictors.values(), *selection.values()) for term in terms]
         self.inputs = list(dict.fromkeys([*by_default, *named]))
         self.places = {expression: place for place, expression in enumerate(self.inputs)}
-        self.derived = Design(self.inputs[len(self.used) :])
-        if unusable := sorted(self.derived.inputs & self.incomplete):
-            raise InputError(
-                "a predictor that is an expression needs complete columns, "
-                f"and {setting.columns[unusable[0]].name} is not"
-            )
-
-        extra, self.anchored = len(self.derived.expressions), np.zeros(len(self.inputs), bool)
+        extra = len(self.inputs) - len(self.used)
         self.plan = Plan(
             np.array([*map(IMPUTERS.number, self.imputers)] + [DEFAULTS[Kind.CONTINUOUS]] * extra, np.int64),
             np.array([column.levels for column in self.columns] + [0] * extra, np.int64),
@@ -71,37 +65,113 @@ class ImputationModel:
         )
         self.plan.selection[:, [bool(term.inputs & facts.verdict.left_out) for term in self.inputs]] = False
 
+        guidance = Guidance(
+            self.inputs, self._codings, self.incomplete, choices.knowledge, self.target, self.samplers
+        )
+        self.guidance, self.anchored = guidance if guidance.is_needed else None, guidance.guide.anchored
+        own_options = {*choices.imputers, *choices.delta, *choices.knowledge.applies, *self.rescaled}
+        self.protected = {
+            place for place, j in enumerate(self.used) if j in own_options or self.anchored[place]
+        }
+        terms = enumerate(self.inputs[len(self.used) :], len(self.used))
+        self._fixed = {place: term for place, term in terms if not is_passive(term, self.incomplete)}
+        self._fixed_design = Design(self._fixed.values())
+
+    def _code(self, j: int, facts: Facts) -> Coding:
+        column, choices = self._setting.columns[j], self.choices
+        stored = tuple(value for i, value in enumerate(column.stored) if (j, i) not in facts.unseen)
+        if j in facts.holes_as_level:
+            stored += (_HOLE,)
+        if self.target and choices.imputer_of(j) is None and (own := self.target.outcome_imputer(j)):
+            choices = dataclasses.replace(choices, imputers={j: own})
+        return code_column(j, column, stored, choices, j in self.incomplete)
+
+    def _choose_samplers(self) -> dict[int, int]:
+        if self.target is None:
+            return {}
+        incomplete = [j for j in self.used if j in self.incomplete and j not in self.choices.knowledge.by]
+        samplers = {j: self.target.sampler(j, self._codings[j].column) for j in incomplete}
+        return {j: sampler for j, sampler in samplers.items() if sampler != BY_IMPUTER}
+
     def _check_factors(self) -> None:
-        for j in {j for analysis in self._setting.regressions for j in analysis.factors} & self.incomplete:
+        factors = {j for analysis in self._setting.regressions for j in analysis.factors}
+        for j in factors & self.incomplete & self._codings.keys():
             column, coding = self._setting.columns[j], self._codings[j]
             if len(column.labels) > 2 and coding.column.kind in coding.imputer.new_values:
                 raise InputError(
                     f"{column.name!r} is a factor here, but {coding.imputer.name} imputes other values too"
                 )
 
-    def _as_inputs(self, terms: Iterable[Expression]) -> list[Expression]:
+    def _is_dummy(self, term: Expression) -> bool:
+        return len(term.inputs) == 1 and self._codings[min(term.inputs)].column.levels > 0
+
+    def _as_inputs(self, terms: Iterable[Expression], passively: bool = False) -> list[Expression]:
         """What an imputation model can take of an analysis's terms.
 
-        A term of complete columns is taken as it is. One with an incomplete column changes from sweep
-        to sweep, so its columns stand in for it; so does a categorical column for its dummies.
+        A term of complete columns is taken as it is. For one with an incomplete column its columns stand in,
+        unless it is to follow them `passively`; so does a categorical column for its dummies.
         """
         taken: list[Expression] = []
         for term in terms:
-            is_dummy = len(term.inputs) == 1 and self._codings[min(term.inputs)].column.levels > 0
-            if is_dummy or term.inputs & self.incomplete:
+            changes = is_passive(term, self.incomplete)
+            if self._is_dummy(term) or (changes and (is_linear(term) or not passively)):
                 taken += [variable(j) for j in sorted(term.inputs)]
             elif term.inputs:
                 taken.append(term)
         return list(dict.fromkeys(taken))
 
+    def _as_named(self, terms: Iterable[Expression]) -> list[Expression]:
+        """The predictors that an option names."""
+        knowledge, taken = self.choices.knowledge, []
+        for term in terms:
+            if (j := term.column) is not None and j in knowledge.applies and j not in knowledge.derived:
+                taken += self._as_inputs(knowledge.stand_ins(j, self._setting.columns[j]), passively=True)
+            elif (own := knowledge.as_term(term)).inputs:
+                taken.append(own)
+        return taken
+
+    def _further_terms(self, facts: Facts) -> list[Expression]:
+        knowledge, further = self.choices.knowledge, []
+        for target in self._targets:
+            further += self._as_inputs(target.terms, target is self.target)
+            if self.choices.baseline is None and (hazard := target.hazard(self.incomplete)):
+                further += [hazard, *self._events(target)]
+        if self.target:
+            further += self._as_inputs(self.target.outcome[:1], passively=True)
+        further += [variable(j) * variable(j) for j in facts.squared]
+        passive = [knowledge.as_term(variable(j)) for j in knowledge.derived if j not in self.used]
+        for j in knowledge.applies.keys() - knowledge.derived.keys():
+            passive += knowledge.stand_ins(j, self._setting.columns[j])
+        curved = [term for term in passive if not is_linear(term)]
+        return further + self._as_inputs(curved, passively=True)
+
+    def _events(self, target: Target) -> list[Expression]:
+        """The event as a term of its own, where the column that it comes from would say more."""
+        event = target.outcome[1]
+        is_all = self._is_dummy(event) and (
+            target is self.target or self._codings[min(event.inputs)].column.levels == 2
+        )
+        return [] if is_all or not event.inputs else [event]
+
+    def _silent(self) -> set[int]:
+        """The columns that by default predict nothing, since terms stand in for them."""
+        knowledge = self.choices.knowledge
+        silent = {*knowledge.applies, *knowledge.by}
+        for target in self._targets:
+            if self.choices.baseline is None and target is not self.target and target.hazard(self.incomplete):
+                silent |= Design([target.outcome[0], *self._events(target)]).inputs - target.covariates
+        return silent
+
     def _matrix(self, chosen: Terms, by_default: int) -> Flags:
-        flags = np.zeros((len(self.inputs), len(self.inputs)), bool)
+        flags, silent = np.zeros((len(self.inputs), len(self.inputs)), bool), self._silent()
         flags[: len(self.used), :by_default] = True
+        flags[:, [place for place, j in enumerate(self.used) if j in silent]] = False
         for place, j in enumerate(self.used):
             if j in chosen:
                 flags[place] = False
                 flags[place, [self.places[term] for term in chosen[j]]] = True
-        np.fill_diagonal(flags, False)
+        for place, term in enumerate(self.inputs):  # nothing predicts its own parts
+            flags[[self.places[variable(j)] for j in term.inputs], place] = False
         return flags
 
     @property
@@ -119,6 +189,8 @@ class ImputationModel:
 
     def name_of_imputer(self, place: int, plan: Plan) -> str:
         """That which `plan` has for a column, which may not be this model's."""
+        if self.used[place] in self.samplers:
+            return COMPATIBLE
         is_own = plan.imputers[place] == self.plan.imputers[place]
         return (self.imputers[place] if is_own else IMPUTERS.records[plan.imputers[place]]).name
 
@@ -127,62 +199,70 @@ class ImputationModel:
         names = quoted(self._setting.columns[j].name for j in sorted(self.inputs[place].inputs))
         return names if place < len(self.used) else f"a term in {names}"
 
+    def is_expected(self, j: int, c: int) -> bool:
+        """Whether it goes without saying that, of these places, c is redundant where j is observed."""
+        knowledge = self.choices.knowledge
+        rules = Design(knowledge.applies.values()).inputs
+        is_made = c >= len(self.used) and (self.target is not None or bool(knowledge))
+        return is_made or (self.used[j] in knowledge.applies and not rules.isdisjoint(self.inputs[c].inputs))
+
     def encode(self, batch: Batch) -> Batch:
-        """The data as the chain takes them. The derived terms follow the `columns`."""
+        """The data as the chain takes them. The terms follow the `columns`, with zeros for passive ones."""
         values, observed = batch.values, batch.observed
         recoded = [(place, own.stored) for place, own in enumerate(self._codings.values()) if own.stored]
-        if recoded or len(self.used) < len(batch.columns):
+        if recoded or self.rescaled or len(self.used) < len(batch.columns):
             values, observed = values.take(self.used, axis=1), observed.take(self.used, axis=1)
         for place, stored in recoded:
             if stored[-1] == _HOLE and batch.columns[self.used[place]].coded:
                 values[:, place] = np.where(observed[:, place], values[:, place], _HOLE)
                 observed[:, place] = True
             values[:, place] = positions(values[:, place], stored)
-        if self.derived.expressions:
-            derived = self.derived(batch.values)
-            values = np.concatenate([values, derived], axis=1)
-            observed = np.concatenate([observed, np.ones(derived.shape, bool)], axis=1)
+        for j, design in self.rescaled.items():
+            values[:, self.used.index(j)] = np.where(batch.observed[:, j], design(batch.values)[:, 0], 0.0)
+        if len(self.inputs) > len(self.used):
+            terms = np.zeros((len(batch), len(self.inputs) - len(self.used), values.shape[2]))
+            values = np.concatenate([values, terms], axis=1)
+            observed = np.concatenate([observed, np.ones(terms.shape, bool)], axis=1)
+            values[:, list(self._fixed)] = self._fixed_design(batch.values)
+        for place, term in self._fixed.items():
+            if isinstance(term, Hazard):
+                values[:, place] = nelson_aalen(term, batch, self.choices.knowledge.ignore)
         return Batch(self.columns, values, observed)
 
-    def decode(self, imputed: Floats, observed: Flags) -> None:
-        """Give one replication's (m, room) imputations the data's own values. `observed` is the chain's."""
-        holes = np.count_nonzero(~observed, axis=1)
-        for coding, size, end in zip(self._codings.values(), holes, np.cumsum(holes), strict=False):
+    def decode(self, imputed: Floats, data: Batch, batch: Batch) -> None:
+        """Give one replication's (m, room) imputations the data's own values. `data` is its encoded form."""
+        holes = np.count_nonzero(~data.observed[0], axis=1)
+        for place, (j, coding) in enumerate(self._codings.items()):
+            own = imputed[:, holes[:place].sum() : holes[: place + 1].sum()]
             if coding.stored:
-                imputed[:, end - size : end] = coding.decode(imputed[:, end - size : end])
+                own[:] = coding.decode(own)
+            elif j in self.rescaled:  # each is the image of an observed value
+                seen = batch.observed[0, j]
+                own[:] = batch.values[0, j, seen][positions(own, data.values[0, place, seen])]
+            elif j in self.samplers:
+                own += self.plan.delta[place]
 
     @property
     def recodes(self) -> bool:
-        return any(coding.stored for coding in self._codings.values())
+        is_shifted = not self.samplers.keys().isdisjoint(self.choices.delta)
+        return is_shifted or bool(self.rescaled) or any(coding.stored for coding in self._codings.values())
 
-    def _unmodelled(self, analysis: Regression, columns: Sequence[Column]) -> Iterator[str]:
-        """The terms that some imputed column of the analysis knows nothing of."""
-
-        def knows(j: int, term: Expression) -> bool:
-            if len(term.inputs) == 1:
-                (k,) = term.inputs
-                has_dummies = k in self._codings and self._codings[k].column.levels
-                if has_dummies or len(columns[k].labels) == 2:  # they span every function of it
-                    term = variable(k)
-            if j not in self._codings or j not in self.incomplete or term.column == j:
-                return True
-            return term in self.places and self.plan.predictors[self.places[variable(j)], self.places[term]]
-
-        for label, term in zip(analysis.terms, analysis.x.expressions, strict=False):
-            needs = [(j, term) for j in analysis.y.inputs | term.inputs]
-            needs += [(j, variable(outcome)) for j in term.inputs for outcome in analysis.y.inputs]
-            if term.inputs and not all(knows(*need) for need in needs):
-                yield label
-
-    def caveats(self, analysis: Regression, columns: Sequence[Column]) -> list[str]:
-        """Where the model falls short of an analysis, whose `columns` begin with the data's."""
-        notes = []
-        if unmodelled := list(self._unmodelled(analysis, columns)):
-            notes.append(
-                f"the imputation model lacks {quoted(unmodelled)}: such estimates are pulled toward zero"
+    def knows(self, j: int, term: Expression) -> bool:
+        """Whether the imputations of column j allow for a term."""
+        k = min(term.inputs) if len(term.inputs) == 1 else -1
+        if k in self._codings and (self._is_dummy(term) or len(self._setting.columns[k].labels) == 2):
+            term = variable(k)  # whose dummies span every function of it
+        if j not in self._codings or j not in self.incomplete or term.column == j or not term.inputs:
+            return True
+        if term not in self.places:
+            return (
+                term.column is None
+                and is_linear(term)
+                and all(self.knows(j, variable(k)) for k in term.inputs)
             )
-        if analysis.transforms_outcome and analysis.y.inputs & self.incomplete:
-            notes.append(
-                "the outcome was imputed before it was transformed; a column of its own fits it better"
-            )
-        return notes
+        is_stood_in_for = term.column in self._silent() and j not in self.choices.predictors
+        return (
+            j in self.samplers
+            or is_stood_in_for
+            or self.plan.predictors[self.used.index(j), self.places[term]]
+        )

@@ -1,6 +1,6 @@
 """Handing chains to the kernels."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,10 +9,12 @@ from fastmc.core.batch import Batch
 from fastmc.errors import InputError
 from fastmc.methods.execution import Chains
 from fastmc.methods.mi.choices import load_imputer
+from fastmc.methods.mi.guidance import Guidance
 from fastmc_kernels import IMPUTERS, Plan
 from fastmc_kernels.batches import impute_batch
 from fastmc_kernels.chained.chain import Schedule
 from fastmc_kernels.compiler.jit import Flags, Floats, Generator, Integers
+from fastmc_kernels.guided_batches import impute_guided_batch
 
 _BYTES_PER_VALUE = 20  # of a running chain's design
 _QUICK_VISITS = 1e6  # to values; they take about as long as a blink
@@ -24,6 +26,9 @@ class Outcome(NamedTuple):
     status: Integers
     culprit: Integers
     adjusted: Flags
+
+
+Runner = Callable[[Generator, Plan, Schedule, Batch, Integers, Floats, Floats], Outcome]
 
 
 def combined(outcomes: Iterable[Outcome]) -> Outcome:
@@ -71,3 +76,18 @@ def run_plan(
 ) -> Outcome:
     """Fill `out` (replications, chains, room) and `trace` (chains, iterations, any columns, 2)."""
     return Outcome(*impute_batch(rng, data.values, data.observed, plan, schedule, iterations, out, trace))
+
+
+def runner(guidance: Guidance | None, batch: Batch) -> Runner:
+    """A `run_plan` for these replications, which are not yet encoded."""
+    if guidance is None:
+        return run_plan
+    guidance.load()
+    rows, told = guidance.rows_of(batch), (guidance.guide, guidance.analysis)
+
+    def run_guided(rng: Generator, plan: Plan, schedule: Schedule, data: Batch, *rest: np.ndarray) -> Outcome:
+        return Outcome(
+            *impute_guided_batch(rng, data.values, data.observed, *rows, plan, *told, schedule, *rest)
+        )
+
+    return run_guided

@@ -14,7 +14,7 @@ from fastmc.analysis.imputations import Imputations
 from fastmc.core.batch import Batch
 from fastmc.methods.execution import Execution
 from fastmc.methods.method import Setting
-from fastmc.methods.mi.apart import Draw, draw_apart, rows_of
+from fastmc.methods.mi.apart import Draw, draw_apart, draw_singly, rows_of
 from fastmc.methods.mi.auxiliary import choose_auxiliary, effective_rows, width
 from fastmc.methods.mi.base import Drawer
 from fastmc.methods.mi.choices import Choices
@@ -48,7 +48,7 @@ class _Grouping:
     """`own` are the columns whose imputations matter."""
 
     def __init__(self, setting: Setting, own: frozenset[int], helpers: list[int], drawer: Drawer) -> None:
-        self._own, self._helpers, self._m = own, helpers, drawer.m
+        self._own, self._helpers = own, helpers
         self._draw: Draw = drawer.draw
         coefficients = sum(width(setting.columns[j]) for j in own)
         self._least = max(_LEAST_ROWS, _ROWS_PER_COEFFICIENT * coefficients)
@@ -108,22 +108,14 @@ class _Grouping:
         }
         if not any(split.gates for split in splits.values()):
             return self._draw(execution, batch)
-        each = [self._draw_one(execution, batch[r : r + 1], splits.get(r, _WHOLE)) for r in range(len(batch))]
-        return each[0] if len(each) == 1 else self._joined(batch, each)
-
-    def _joined(self, batch: Batch, each: list[Imputations]) -> Imputations:
-        whole = Imputations.empty(batch, self._m)
-        whole.left = np.concatenate([own.left for own in each])
-        for r, own in enumerate(each):
-            whole.values[r, :, : own.values.shape[2]], whole.status[r] = own.values[0], own.status[0]
-        whole.notes = {r: own.notes[0] for r, own in enumerate(each) if own.notes}
-        whole.failures = {r: own.failures[0] for r, own in enumerate(each) if own.failures}
-        return whole
+        return draw_singly(
+            lambda r: self._draw_one(execution, batch[r : r + 1], splits.get(r, _WHOLE)), batch
+        )
 
 
 def sparing_the_unasked(drawer: Drawer, setting: Setting, choices: Choices) -> Drawer:
     """The same drawer, but for data sets in which a group was never asked a telling helper."""
-    own = setting.analysed | choices.named
+    own = setting.analysed | choices.named | choices.knowledge.set_aside
     offered = setting.incomplete if choices.auxiliary is None else setting.incomplete & choices.auxiliary
     has_selection = any(imputer.selection for imputer in choices.imputers.values())
     if has_selection or not (setting.analysed and offered - own):

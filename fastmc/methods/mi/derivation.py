@@ -1,0 +1,146 @@
+"""A derived column that is observed where a part is missing, so that the part must be solved for."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fastmc.core.columns import Column
+from fastmc.errors import InputError
+from fastmc.formulas.expressions import Design, variable
+from fastmc.formulas.rewriting import substitute
+from fastmc.methods.mi.knowledge import UNBOUNDED, Knowledge
+from fastmc_kernels.compiler.jit import Flags, Floats
+
+_EXACT = 1e-6  # of a value's size, which single precision keeps
+_FROM_ROUNDED_PARTS = 0.05  # of the derived column's SD
+_MOST_DECIMALS = 6
+_GRID, _HALVINGS, _NEWTON_STEPS = 33, 60, 100
+_REACH = 3.0  # ranges of the observed values, past each end
+
+
+def _rounding(values: Floats) -> float:
+    """Half of the last decimal that any value has."""
+    for decimals in range(_MOST_DECIMALS + 1):
+        if np.allclose(values.round(decimals), values, rtol=1e-7, atol=0):
+            return 0.5 * 10.0**-decimals
+    return 0.0
+
+
+class Derivation:
+    """Column j of one data set (columns, rows), which has NaN for its holes."""
+
+    def __init__(self, j: int, knowledge: Knowledge, columns: Sequence[Column], values: Floats) -> None:
+        self._j, self._columns, self._knowledge = j, columns, knowledge
+        self._parts = sorted(knowledge.derived[j].inputs)
+        renumbered = {k: variable(place) for place, k in enumerate(self._parts)}
+        self._design = Design([substitute(knowledge.derived[j], renumbered)])
+        self._recorded, self._seen = values[j].copy(), values[self._parts]
+        computed = self.of(values)
+        recorded, computed = self._recorded[~np.isnan(self._recorded)], computed[np.isfinite(computed)]
+        self._tolerance = _EXACT * np.abs(recorded).max(initial=0.0)
+        # What is whole by its nature is exact. All else may have been rounded, like its parts.
+        if len(recorded) and (computed % 1).any():
+            self._tolerance += _rounding(recorded) + _FROM_ROUNDED_PARTS * recorded.std()
+
+    @property
+    def _name(self) -> str:
+        return repr(self._columns[self._j].name)
+
+    def _at(self, parts: Floats) -> Floats:
+        return self._design(np.ascontiguousarray(parts[None]))[0, 0]
+
+    def of(self, values: Floats) -> Floats:
+        """Its values; NaN where a part is missing."""
+        parts = values[self._parts]
+        return np.where(np.isnan(parts).any(axis=0), np.nan, self._at(parts))
+
+    def check(self, values: Floats) -> None:
+        is_complete, computed = ~np.isnan(values[self._parts]).any(axis=0), self.of(values)
+        if len(rows := np.flatnonzero(is_complete & ~np.isfinite(computed))):
+            raise InputError(
+                f"derived: {self._name} is not finite in row {rows[0] + 1}, as when dividing by 0"
+            )
+        if len(rows := np.flatnonzero(np.abs(computed - self._recorded) > self._tolerance)):
+            i = rows[0]
+            raise InputError(
+                f"derived: the data contradict the rule for {self._name} in {len(rows):,} of their rows; "
+                f"row {i + 1} has {self._recorded[i]:g}, where the rule gives {computed[i]:g}"
+            )
+
+    def _range(self, place: int) -> tuple[float, float]:
+        """Where to look for a part. What is never negative stays so."""
+        least, most = np.nanmin(self._seen[place]), np.nanmax(self._seen[place])
+        reach = _REACH * ((most - least) or 1.0)
+        low, high = self._knowledge.bounds.get(self._parts[place], UNBOUNDED)
+        if low == -np.inf:
+            low = max(least - reach, 1e-9 * least) if least >= 0 else least - reach
+        return low, min(high, most + reach)
+
+    def _gaps(self, parts: Floats, place: int, candidates: Floats | float, rows: Flags) -> Floats:
+        parts[place] = candidates
+        return self._at(parts) - self._recorded[rows]
+
+    def _solve(self, parts: Floats, place: int, rows: Flags) -> Floats:
+        """The part's value where just one gives the recorded result, and else NaN."""
+        column = self._columns[self._parts[place]]
+        grid = np.array(column.stored) if column.labels else np.linspace(*self._range(place), _GRID)
+        gaps = np.array([self._gaps(parts, place, value, rows) for value in grid])
+        fits = np.abs(gaps) <= self._tolerance
+        if column.labels:
+            return np.where(fits.sum(axis=0) == 1, grid[fits.argmax(axis=0)], np.nan)
+        crosses = (gaps[:-1] > 0) != (gaps[1:] > 0)
+        first = crosses.argmax(axis=0)
+        low, high, rises = grid[first], grid[first + 1], gaps[first, np.arange(len(first))] <= 0
+        for _ in range(_HALVINGS):
+            middle = (low + high) / 2
+            is_past = (self._gaps(parts, place, middle, rows) > 0) == rises
+            low, high = np.where(is_past, low, middle), np.where(is_past, middle, high)
+        at_an_end = (crosses.sum(axis=0) == 0) & (fits.sum(axis=0) == 1)
+        root = np.where(at_an_end, grid[fits.argmax(axis=0)], low)
+        if not np.nan_to_num(self._seen[place] % 1).any():
+            whole = np.rint(root) + 0.0
+            root = np.where(np.abs(self._gaps(parts, place, whole, rows)) <= self._tolerance, whole, root)
+        is_root = np.abs(self._gaps(parts, place, root, rows)) <= self._tolerance
+        return np.where(is_root & (at_an_end | (crosses.sum(axis=0) == 1)), root, np.nan)
+
+    def deduce(self, values: Floats) -> bool:
+        """Fill in each part that the rest of its row settles; returns whether there was any."""
+        holes, found = np.isnan(values[self._parts]), False
+        lacks_one = ~np.isnan(self._recorded) & (holes.sum(axis=0) == 1)
+        for place, k in enumerate(self._parts):
+            if (rows := lacks_one & holes[place]).any():
+                values[k, rows] = self._solve(values[self._parts][:, rows], place, rows)
+                found |= not np.isnan(values[k, rows]).all()
+        return found
+
+    def broken(self, completed: Floats) -> Flags:
+        return np.abs(self.of(completed) - self._recorded) > self._tolerance
+
+    def settle(self, completed: Floats, was_missing: Flags) -> None:
+        """Move the imputed parts as little as it takes, in SDs, until they give the recorded value."""
+        free = was_missing[self._parts] & np.array([[not self._columns[k].labels] for k in self._parts])
+        gaps = np.abs(self.of(completed) - self._recorded)
+        rows = free.any(axis=0) & (gaps > _EXACT * np.abs(self._recorded))
+        if not rows.any():
+            return
+        parts, sds = completed[self._parts][:, rows], np.nanstd(self._seen, axis=1, keepdims=True)
+        low, high = np.transpose([self._range(place) for place in range(len(parts))])[:, :, None]
+        for _ in range(_NEWTON_STEPS):
+            here = self._at(parts)
+            if np.allclose(here, self._recorded[rows], rtol=1e-12, atol=0):
+                break
+            nudges = 1e-6 * np.eye(len(parts))[:, :, None] * sds
+            slopes = np.array([self._at(parts + nudge) - here for nudge in nudges]) * 1e6
+            direction = np.sign(self._recorded[rows] - here) * slopes
+            slopes *= free[:, rows] & np.where(direction > 0, parts < high, parts > low)
+            with np.errstate(all="ignore"):
+                steps = np.nan_to_num((self._recorded[rows] - here) * slopes / (slopes**2).sum(axis=0))
+            parts = np.where(steps == 0, parts, (parts + steps.clip(-1, 1) * sds).clip(low, high))
+        completed[np.ix_(self._parts, rows)] = parts
+
+    def check_settled(self, completed: Floats) -> None:
+        if len(rows := np.flatnonzero(self.broken(completed))):
+            raise InputError(
+                f"derived: no imputations of its parts give {self._name} its value of "
+                f"{self._recorded[rows[0]]:g} in row {rows[0] + 1}"
+            )

@@ -1,0 +1,157 @@
+"""What a user knows about a table: derived columns, bounds, skip rules, groups, and rows to ignore."""
+
+import graphlib
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from fastmc.core.columns import Column, by_position, locate
+from fastmc.core.options import ByColumn, Listed, Options, at
+from fastmc.errors import InputError
+from fastmc.formulas.expressions import Expression, indicator, read_expression, variable
+from fastmc.formulas.rewriting import factorise, has_steps, substitute
+
+MOST_STEPS = 100_000  # of an expression, with the derived columns in it written out
+UNBOUNDED = (-math.inf, math.inf)
+
+
+def _read_bounds(given: Any) -> tuple[float, float]:
+    try:
+        low, high = (
+            open_end if value is None else float(value)
+            for value, open_end in zip(None if isinstance(given, str) else given, UNBOUNDED, strict=True)  # type: ignore[arg-type]
+        )
+    except (TypeError, ValueError):
+        raise InputError(f"must be a lower and an upper bound, such as (0, 24), not {given!r}") from None
+    if not low < high:
+        raise InputError(f"the lower bound must be below the upper one, and {low:g} is not below {high:g}")
+    return low, high
+
+
+@dataclass(frozen=True)
+class Knowledge:
+    """By the columns' positions. In `derived` and `applies`, the derived columns are written out.
+
+    A column's rule in `applies` includes those of the columns that it reads.
+    """
+
+    derived: Mapping[int, Expression] = field(default_factory=dict)
+    bounds: Mapping[int, tuple[float, float]] = field(default_factory=dict)
+    applies: Mapping[int, Expression] = field(default_factory=dict)
+    by: tuple[int, ...] = ()
+    ignore: Expression | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self.derived or self.bounds or self.applies or self.by or self.ignore)
+
+    @cached_property
+    def named(self) -> frozenset[int]:
+        """The columns that must be imputed, for the rules to hold."""
+        read = (j for own in (*self.derived.values(), *self.applies.values()) for j in own.inputs)
+        return frozenset({*read, *self.bounds, *self.applies} - self.derived.keys())
+
+    @cached_property
+    def set_aside(self) -> frozenset[int]:
+        """The columns that predict nothing as they are."""
+        marker = () if self.ignore is None or self.ignore.column is None else (self.ignore.column,)
+        return frozenset({*self.derived, *self.by, *marker})
+
+    def written_out(self, expression: Expression) -> Expression:
+        return substitute(expression, self.derived)
+
+    def where_it_applies(self, expression: Expression) -> Expression:
+        """Times the rule of each column that it reads."""
+        factors = {
+            factor for j in expression.inputs & self.applies.keys() for factor in self.applies[j].factors
+        }
+        return expression * Expression(tuple(sorted(factors - set(expression.factors))))
+
+    def as_term(self, expression: Expression) -> Expression:
+        """As an imputation model sees it: zero where it does not apply, and without what a group settles."""
+        term = self.where_it_applies(self.written_out(expression))
+        of_groups, rest = factorise(term, self.by)
+        return rest if of_groups.inputs <= set(self.by) else term
+
+    def stand_ins(self, j: int, column: Column) -> list[Expression]:
+        """What predicts for a column with a skip rule: the rule, and the column where that holds."""
+        levels = [indicator(j, column, level) for level in range(1, column.levels)]
+        return [self.as_term(term) for term in (self.applies[j], *(levels or [variable(j)]))]
+
+    def is_step(self, j: int) -> bool:
+        """Whether a derived column jumps, so that its value cannot be solved for a part."""
+        return has_steps(self.derived[j])
+
+
+def _in_order(needs: Mapping[int, frozenset[int]], columns: Sequence[Column]) -> list[int]:
+    try:
+        return [j for j in graphlib.TopologicalSorter(needs).static_order() if j in needs]
+    except graphlib.CycleError as error:
+        circle = " needs ".join(repr(columns[j].name) for j in reversed(error.args[1]))
+        raise InputError(f"the rules form a circle: {circle}") from None
+
+
+def _check_numbers(option: str, positions: Mapping[int, Any], columns: Sequence[Column]) -> None:
+    for j in positions:
+        if columns[j].coded:
+            raise InputError(f"{option}: {columns[j].name!r} is categorical, and it must hold numbers")
+
+
+class KnowledgeOptions(Options):
+    derived: ByColumn[str] = Field(default_factory=dict)
+    bounds: ByColumn[Annotated[Any, BeforeValidator(_read_bounds)]] = Field(default_factory=dict)
+    applies: ByColumn[str] = Field(default_factory=dict)
+    by: Listed = ()
+    ignore: str | None = None
+
+    def mentioned(self) -> tuple[str, ...]:
+        texts = (*self.derived.values(), *self.applies.values(), *filter(None, [self.ignore]))
+        return (*self.derived, *self.bounds, *self.applies, *self.by, *texts)
+
+    def _expressions(self, option: str, columns: Sequence[Column]) -> dict[int, Expression]:
+        with at(option):
+            texts = by_position(getattr(self, option), columns)
+            read = {j: read_expression(text, columns) for j, text in texts.items()}
+            for j, expression in read.items():
+                if not expression.inputs:
+                    raise InputError(f"{texts[j]!r} names no column")
+                if option == "applies" and not _is_condition(expression, columns):
+                    raise InputError(f'{texts[j]!r} is no condition, such as age >= 16 or sex == "f"')
+        return read
+
+    def _ignored(self, columns: Sequence[Column]) -> Expression | None:
+        if self.ignore is None:
+            return None
+        with at("ignore"):
+            if not _is_condition(expression := read_expression(self.ignore, columns), columns):
+                raise InputError(f"{self.ignore!r} is no condition, and no column of true and false")
+        return expression
+
+    def knowledge(self, columns: Sequence[Column]) -> Knowledge:
+        derived, applies = self._expressions("derived", columns), self._expressions("applies", columns)
+        with at("bounds"):
+            bounds = by_position(self.bounds, columns)
+        with at("by"):
+            by = tuple(locate(name, columns) for name in self.by)
+        _check_numbers("derived", derived, columns)
+        _check_numbers("bounds", bounds, columns)
+        none = Expression()
+        needs = {j: derived.get(j, none).inputs | applies.get(j, none).inputs for j in {*derived, *applies}}
+        for j in _in_order(needs, columns):
+            inherited = {factor for k in needs[j] & applies.keys() for factor in applies[k].factors}
+            rule = substitute(applies.get(j, none), derived)
+            if factors := inherited.union(rule.factors):
+                applies[j] = Expression(tuple(sorted(factors)))
+            if j in derived:
+                derived[j] = substitute(derived[j], derived)
+            if len(derived.get(j, none).steps) + len(rule.steps) > MOST_STEPS:
+                raise InputError(f"the rules of {columns[j].name!r} are too long when they are written out")
+        return Knowledge(derived, bounds, applies, by, self._ignored(columns))
+
+
+def _is_condition(expression: Expression, columns: Sequence[Column]) -> bool:
+    """One that is 0 or 1, or a product of such."""
+    return all(Expression((factor,)).is_binary(columns) for factor in expression.factors)

@@ -1,0 +1,130 @@
+"""What the observed values of a numeric covariate say of its support and its shape."""
+
+import math
+
+import numpy as np
+
+from fastmc_kernels.chained.chain import Chain, observed_cases
+from fastmc_kernels.compatible.state import MOST_SEGMENTS, NORMAL_NUMBER, NUMBER, STRATUM, State
+from fastmc_kernels.compatible.yeo_johnson import GREATEST_POWER, LEAST_POWER, power_from_log, signed_log
+from fastmc_kernels.compiler.jit import Floats, inlined, routine
+from fastmc_kernels.compiler.lanes import WIDTH, first_of, load, store
+from fastmc_kernels.numerics.linalg import gather, mean_and_sd, mean_of
+from fastmc_kernels.numerics.sorting import MARGIN, SORTED, sort_donors
+
+PILE = 4  # equal values at an end, which show that nothing lies beyond it
+POWER_STEP = 0.1
+_LONGEST_STEP = 0.5
+_SKEWED = 2.5  # standard errors of a power from 1
+_FINE = 4.0  # an SD from which on whole numbers are as good as continuous
+_CASES_PER_SEGMENT = 25
+_END = 0.02  # the share of cases at each end whose values have no say in the knots
+
+
+@inlined
+def step_power(power: float, below: float, at: float, above: float) -> tuple[float, float]:
+    """Newton's step, from the log-likelihood at a power and POWER_STEP to each side; also its SE."""
+    slope, curvature = (above - below) / (2.0 * POWER_STEP), (2.0 * at - above - below) / POWER_STEP**2
+    if not curvature > 1.0:
+        return power, 0.0
+    return power + min(max(slope / curvature, -_LONGEST_STEP), _LONGEST_STEP), 1.0 / math.sqrt(curvature)
+
+
+@inlined
+def within_powers(power: float) -> float:
+    return min(max(power, LEAST_POWER), GREATEST_POWER)
+
+
+@routine
+def _likelihood(logs: Floats, n: int, power: float, out: Floats) -> float:
+    """That of a normal model for the powers, which it leaves in `out`."""
+    for i in range(0, n, WIDTH):
+        store(out, i, power_from_log(load(logs, i), power))
+    return n * ((power - 1.0) * mean_of(logs, n) - math.log(mean_and_sd(out, n)[1]))
+
+
+@routine
+def _find_bend(values: Floats, n: int, logs: Floats, powers: Floats) -> float:
+    """The power that makes standardised values symmetric. Their powers are left in `powers`."""
+    for i in range(0, n, WIDTH):
+        store(logs, i, first_of(signed_log(load(values, i)), n - i))
+    power, error = 1.0, 0.0
+    for _ in range(3):
+        below = _likelihood(logs, n, power - POWER_STEP, powers)
+        above = _likelihood(logs, n, power + POWER_STEP, powers)
+        power, error = step_power(power, below, _likelihood(logs, n, power, powers), above)
+        power = centre_of_steps(power)
+    power = power if abs(power - 1.0) > _SKEWED * error else 1.0
+    _likelihood(logs, n, power, powers)
+    return power
+
+
+@inlined
+def centre_of_steps(power: float) -> float:
+    """The nearest power that has a valid one POWER_STEP to each side."""
+    return min(max(power, LEAST_POWER + POWER_STEP), GREATEST_POWER - POWER_STEP)
+
+
+@routine
+def _place_knots(values: Floats, powers: Floats, margin: np.record) -> None:
+    """Among sorted values, half by equal counts and half by equal distances, so that gaps get some too."""
+    n = len(values)
+    wanted, skipped = min(n // _CASES_PER_SEGMENT, MOST_SEGMENTS), int(_END * n)
+    first, last = skipped, n - 1 - skipped
+    if wanted < 2 or powers[last] == powers[first]:
+        return
+    reached = 0
+    for i in range(first + 1, last):
+        share = (i - first) / (last - first) + (powers[i] - powers[first]) / (powers[last] - powers[first])
+        segment, knots = int(0.5 * share * wanted), margin.segments - 1
+        is_new = (
+            values[i] > (margin.knots[knots - 1] if knots else values[first]) and values[i] < values[last]
+        )
+        if segment > reached and is_new:
+            margin.knots[knots], reached = values[i], segment
+            margin.segments += 1
+
+
+@routine
+def _find_support(ordered: Floats, bounds: Floats, margin: np.record) -> tuple[int, int]:
+    """Returns the range of the sorted values that lie in no pile. What is never negative stays so."""
+    first, stop = 1, len(ordered) - 1
+    while first < len(ordered) and ordered[first] == ordered[0]:
+        first += 1
+    while stop > 0 and ordered[stop - 1] == ordered[-1]:
+        stop -= 1
+    margin.piles_low, margin.piles_high = first >= PILE, len(ordered) - stop >= PILE
+    if margin.piles_low:
+        margin.low = ordered[0]
+    elif ordered[0] >= 0.0 and bounds[0] == -math.inf:
+        margin.low = 0.0
+    if margin.piles_high:
+        margin.high = ordered[-1]
+    margin.is_whole = True
+    for value in ordered:
+        margin.is_whole &= value == math.floor(value)
+    return first if margin.piles_low else 0, stop if margin.piles_high else len(ordered)
+
+
+@routine
+def describe_margins(chain: Chain, state: State) -> None:
+    """For each numeric column on the covariates' side. A term's shape is that of its parts."""
+    for j, column in enumerate(chain.columns):
+        margin, row, cases = state.margins[j], chain.rows[column.row], observed_cases(chain, j)
+        margin.low, margin.high = state.guide.bounds[j, 0], state.guide.bounds[j, 1]
+        margin.bend, margin.segments = 1.0, 1
+        is_covariate = state.analysis.sides[j] <= STRATUM and state.guide.variables[j] >= 0
+        if not is_covariate or column.levels or row.sd == 0.0 or state.analysis.samplers[j] == NORMAL_NUMBER:
+            continue
+        values, logs, powers, n = state.latent[0], state.latent[1], state.latent[2], len(cases)
+        gather(chain.values[j], cases, values)
+        sort_donors(values, cases, chain.pool)
+        ordered = chain.pool.keys[SORTED][MARGIN : MARGIN + n]
+        for i in range(n):
+            values[i] = (ordered[i] - row.centre) * row.shrink
+        margin.bend = _find_bend(values, n, logs, powers)
+        if state.analysis.samplers[j] == NUMBER:
+            first, stop = _find_support(ordered, state.guide.bounds[j], margin)
+            margin.is_coarse = margin.is_whole and row.sd < _FINE
+            if first < stop:
+                _place_knots(values[first:stop], powers[first:stop], margin)

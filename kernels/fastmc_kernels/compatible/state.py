@@ -1,0 +1,193 @@
+"""What compatible imputation is told of an analysis, and what it keeps."""
+
+from typing import Annotated, NamedTuple
+
+import numpy as np
+
+from fastmc_kernels.chained.chain import Chain
+from fastmc_kernels.compiler.jit import Flags, Floats, Indices, Integers, Matrix, setup
+from fastmc_kernels.compiler.lanes import zero_row, zero_rows
+from fastmc_kernels.families.family import scratch_rows
+from fastmc_kernels.guided.guide import Completed, Guide
+from fastmc_kernels.numerics.newton import Workspace, new_workspace
+
+# A column's side. A stratum is a covariate that the outcome's model has no coefficient for.
+COVARIATE, STRATUM, OUTCOME, AUXILIARY, ASIDE = range(5)
+# How it is drawn: by its imputer, or as one of these.
+BY_IMPUTER, NUMBER, NORMAL_NUMBER, LEVEL, TIME = range(5)
+
+CHUNK = 384  # recipients at a time, so that their rows stay in the cache
+LATTICE = 16  # candidates at a time
+MOST_SEGMENTS = 10
+
+MOVING = np.dtype(
+    [
+        ("place", "i8"),  # the column of the chain whose design row it is
+        ("level", "i8"),  # which of that column's rows
+        ("part", "i8"),  # which of the covariate's parts it is a multiple of
+        ("cofactor", "i8"),  # the program of the multiplier
+    ]
+)
+MARGIN = np.dtype(
+    [
+        ("low", "f8"),  # its least value
+        ("high", "f8"),
+        ("piles_low", "i8"),  # whether many cases have that value, which then stands for all beyond it
+        ("piles_high", "i8"),
+        ("is_whole", "i8"),
+        ("is_coarse", "i8"),  # whether its rounding is too wide to ignore
+        ("bend", "f8"),  # the power that makes it symmetric; 1 if it is so, but for chance
+        ("segments", "i8"),
+        ("knots", "f8", MOST_SEGMENTS),  # in the design's units
+        # Drawn at each visit:
+        ("windows", "i8"),  # of the lattice sampler
+        ("power", "f8"),
+        ("slopes", "f8", MOST_SEGMENTS),
+        ("runs", "f8", MOST_SEGMENTS),  # their reciprocals
+        ("joints", "f8", MOST_SEGMENTS),  # the knots after the power
+        ("heights", "f8", MOST_SEGMENTS),  # and after the segments too
+    ]
+)
+
+
+class Analysis(NamedTuple):
+    """A design row that reads a covariate is the product of a part, such as x or log(x), and a cofactor."""
+
+    family: int
+    extra: int
+    outcomes: Annotated[Integers, 2]  # the programs of its rows: the analysis's own, then each other cause's
+    status: int  # for a time that is drawn, the column that says how it ended
+    # By column of the chain:
+    sides: Integers
+    samplers: Integers
+    first_part: Integers  # column j has parts[first_part[j] : first_part[j + 1]]
+    first_moving: Integers
+    parts: Integers  # programs
+    moving: Annotated[np.ndarray, MOVING]
+
+
+class Outcomes(NamedTuple):
+    """The drawn model of each cause."""
+
+    coefficients: Matrix  # of the design's rows
+    further: Matrix  # the extra parameters and the scale
+    rows: Annotated[Floats, 3]  # the outcome, as the log density reads it
+    starts: Matrix
+    sizes: Integers  # the number of coefficients of the start; 0 if there is none
+    has_draw: Flags
+    basis: Matrix
+
+
+class Recipients(NamedTuple):
+    """Rows with a value for each recipient of a chunk."""
+
+    cases: Indices
+    holes: Indices  # counted within the column
+    variables: Matrix
+    stack: Matrix
+    design: Matrix  # with zero for the covariate's parts
+    cofactors: Matrix
+    parts: Matrix
+    outcome: Annotated[Floats, 3]  # by cause
+    linear: Annotated[Floats, 3]  # by cause: eta with zero for the parts, then its slope in each
+    quadratic: Matrix  # the auxiliaries' log density: the slope in each part, then the curvature in each pair
+    weights: Matrix  # by candidate
+    candidates: Matrix
+    rows: Matrix
+
+
+class State(NamedTuple):
+    guide: Guide
+    analysis: Analysis
+    completed: Completed
+    weight: Floats  # 1 for the rows that inform the models
+    informing: int
+    outcomes: Outcomes
+    margins: Annotated[np.ndarray, MARGIN]
+    covariate_models: Matrix  # each column's coefficients, from `first_model[j]` on
+    first_model: Integers
+    auxiliary_models: Matrix  # each auxiliary row's standardised residual, in the design's rows
+    listed: Integers  # the design rows of the model at hand
+    stacked: Matrix  # its variables
+    solved: Matrix
+    latent: Matrix
+    work: Workspace
+    small: Workspace
+    recipients: Recipients
+
+
+@setup
+def _new_recipients(
+    chain: Chain, guide: Guide, analysis: Analysis, variables: int, levels: int
+) -> Recipients:
+    parts = moving = 0
+    for j in range(len(analysis.samplers)):
+        parts = max(parts, analysis.first_part[j + 1] - analysis.first_part[j])
+        moving = max(moving, analysis.first_moving[j + 1] - analysis.first_moving[j])
+    causes, outcome_rows = analysis.outcomes.shape
+    candidates = max(LATTICE, levels)
+    return Recipients(
+        cases=np.zeros(CHUNK, np.uint32),
+        holes=np.zeros(CHUNK, np.uint32),
+        variables=zero_rows(variables, CHUNK),
+        stack=zero_rows(guide.programs.height, CHUNK),
+        design=zero_rows(len(chain.design), CHUNK),
+        cofactors=zero_rows(moving, CHUNK),
+        parts=zero_rows(parts, CHUNK),
+        outcome=zero_rows(causes * outcome_rows, CHUNK).reshape((causes, outcome_rows, CHUNK)),
+        linear=zero_rows((causes + 1) * (parts + 1), CHUNK).reshape((causes + 1, parts + 1, CHUNK)),
+        quadratic=zero_rows(parts * (parts + 3) // 2, CHUNK),
+        weights=zero_rows(candidates, CHUNK),
+        candidates=zero_rows(2 * LATTICE, CHUNK),
+        rows=zero_rows(6, CHUNK),
+    )
+
+
+@setup
+def new_state(chain: Chain, guide: Guide, analysis: Analysis, completed: Completed, ignored: Flags) -> State:
+    (p, n), height = chain.values.shape, len(chain.design)
+    first_model, levels, auxiliary_rows, covariate_rows = np.zeros(p + 1, np.int64), 2, 0, 1
+    for j, column in enumerate(chain.columns):
+        is_drawn = analysis.samplers[j] != BY_IMPUTER
+        first_model[j + 1] = first_model[j] + (column.width if is_drawn else 0)
+        levels = max(levels, column.levels if is_drawn else 0)
+        auxiliary_rows += column.width if analysis.sides[j] == AUXILIARY else 0
+        covariate_rows += column.width if analysis.sides[j] <= STRATUM else 0
+    if first_model[p] == 0:  # nothing here is used
+        n = height = auxiliary_rows = 0
+    weight, informing = zero_row(n), 0
+    for i in range(n):
+        weight[i] = len(ignored) == 0 or not ignored[i]
+        informing += weight[i] > 0.0
+    causes, outcome_rows = analysis.outcomes.shape
+    variables = max(height, 2 * covariate_rows + max(MOST_SEGMENTS, levels))
+    parameters = max(variables + analysis.extra + 1, 2 * covariate_rows * (levels - 1))
+    rows = zero_rows(causes * outcome_rows, n)
+    outcomes = Outcomes(
+        coefficients=zero_rows(causes, height),
+        further=np.zeros((causes, analysis.extra + 1)),
+        rows=rows.reshape((causes, outcome_rows, rows.shape[1])),
+        starts=np.zeros((causes, height + analysis.extra + 1)),
+        sizes=np.zeros(causes, np.int64),
+        has_draw=np.zeros(causes, np.bool_),
+        basis=zero_rows(height + analysis.extra + 1, height + analysis.extra),
+    )
+    return State(
+        guide=guide,
+        analysis=analysis,
+        completed=completed,
+        weight=weight,
+        informing=informing,
+        outcomes=outcomes,
+        margins=np.zeros(p, MARGIN),
+        covariate_models=zero_rows(first_model[p], 2 * height),
+        first_model=first_model,
+        auxiliary_models=zero_rows(auxiliary_rows, height),
+        listed=np.zeros(2 * len(chain.design), np.int64),
+        stacked=zero_rows(variables + outcome_rows, n),
+        solved=zero_rows(MOST_SEGMENTS, variables),
+        latent=zero_rows(max(5, levels + 1, causes + 1), n),
+        work=new_workspace(parameters, max(scratch_rows(analysis.family), levels + 2), n),
+        small=new_workspace(MOST_SEGMENTS, MOST_SEGMENTS, MOST_SEGMENTS),
+        recipients=_new_recipients(chain, guide, analysis, len(completed.values), levels),
+    )

@@ -1,0 +1,265 @@
+"""f(x | z) for a number: h(x) = z'g + e, with a standard normal e and a rising h that is drawn too.
+
+h is a Yeo-Johnson power, which shapes the tails, and then straight segments, which shape humps and ends. With
+the segments' slopes s, their stretches B(x) and n_k cases in each, the log-likelihood is
+
+    -|B s - Z g|^2 / 2 + sum_k n_k log s_k + the power's Jacobian.
+
+A value that is rounded, or piled at an end, stands for a latent one within its range.
+"""
+
+import math
+
+import numpy as np
+
+from fastmc_kernels.chained.chain import Chain
+from fastmc_kernels.compatible.margins import POWER_STEP, centre_of_steps, step_power, within_powers
+from fastmc_kernels.compatible.stacking import cross, factor_first, list_other_covariates, stack_listed
+from fastmc_kernels.compatible.state import NUMBER, State
+from fastmc_kernels.compatible.yeo_johnson import power_from_log, power_of, root_of, signed_log
+from fastmc_kernels.compiler.jit import Floats, Generator, inlined, routine
+from fastmc_kernels.compiler.lanes import (
+    WIDTH,
+    Lanes,
+    first_of,
+    floor,
+    highest,
+    load,
+    maximum,
+    minimum,
+    splat,
+    store,
+    total,
+    where,
+)
+from fastmc_kernels.numerics.linalg import predict, solve_lower, solve_upper
+from fastmc_kernels.numerics.newton import RUNNING, advance, begin, draw_parameters
+from fastmc_kernels.sampling.truncated import fill_truncated
+from fastmc_kernels.status import OK, SINGULAR, TOO_FEW_ROWS
+
+# The rows of State.latent. After a draw: the mean of h(x), and h(x).
+MEANS, SCORES, _LOGS, _LOWER, _UPPER = range(5)
+_ROUGHNESS = 0.5  # the prior SD of the logarithm of the ratio of neighbouring slopes
+_TOLERANCE = 0.5
+
+
+@inlined
+def _segments_of(powers: Lanes, margin: np.record) -> Lanes:
+    scores = margin.slopes[0] * powers
+    for k in range(1, margin.segments):
+        scores += (margin.slopes[k] - margin.slopes[k - 1]) * maximum(powers - margin.joints[k - 1], 0.0)
+    return scores
+
+
+@inlined
+def from_scores(scores: Lanes, margin: np.record) -> Lanes:
+    """The inverse of h, in the design's units."""
+    powers = margin.runs[0] * scores
+    for k in range(1, margin.segments):
+        powers += (margin.runs[k] - margin.runs[k - 1]) * maximum(scores - margin.heights[k - 1], 0.0)
+    return root_of(powers, margin.power)
+
+
+@inlined
+def as_recorded(latent: Lanes, row: np.record, margin: np.record) -> Lanes:
+    """The value that a latent one shows as. It is NaN outside the support."""
+    value = row.centre + row.sd * latent
+    if margin.is_whole:
+        value = floor(value + 0.5)
+    value = where(value < margin.low, margin.low if margin.piles_low else math.nan, value)
+    return where(value > margin.high, margin.high if margin.piles_high else math.nan, value)
+
+
+@routine
+def _settle(margin: np.record) -> None:
+    """Derive the rest of h from its power and slopes."""
+    for k in range(margin.segments):
+        margin.runs[k] = 1.0 / margin.slopes[k]
+    height = joint = 0.0
+    for k in range(margin.segments - 1):
+        height += margin.slopes[k] * (margin.joints[k] - joint)
+        margin.heights[k], joint = height, margin.joints[k]
+
+
+@routine
+def _place_joints(margin: np.record) -> None:
+    for k in range(margin.segments - 1):
+        margin.joints[k] = highest(power_of(splat(margin.knots[k]), margin.power))
+
+
+@routine
+def start_transformation(margin: np.record) -> None:
+    margin.power, margin.windows = margin.bend, 2
+    for k in range(margin.segments):
+        margin.slopes[k] = 1.0
+    _place_joints(margin)
+    _settle(margin)
+
+
+@routine
+def _draw_latent(rng: Generator, chain: Chain, state: State, j: int, k: int) -> None:
+    """Replace the values in row SCORES by latent ones, given the last visit's parameters."""
+    margin, row, n, latent = (
+        state.margins[j],
+        chain.rows[chain.columns[j].row],
+        len(chain.values[j]),
+        state.latent,
+    )
+    for t in range(k):
+        state.work.theta[t] = state.covariate_models[state.first_model[j], state.listed[t]]
+    predict(state.stacked[:k], state.work.theta, n, latent[MEANS])
+    half = 0.5 * row.shrink if margin.is_whole else 0.0
+    lowest = (margin.low - row.centre) * row.shrink if margin.piles_low else -math.inf
+    greatest = (margin.high - row.centre) * row.shrink if margin.piles_high else math.inf
+    for i in range(0, n, WIDTH):
+        value = load(latent, SCORES, i)
+        lower = _segments_of(power_of(value - half, margin.power), margin)
+        upper = _segments_of(power_of(value + half, margin.power), margin)
+        store(latent, _LOWER, i, where(value <= lowest, -math.inf, lower))
+        store(latent, _UPPER, i, where(value >= greatest, math.inf, upper))
+    for i in range(n):
+        lower, upper, out = latent[_LOWER, i], latent[_UPPER, i], latent[SCORES][i : i + 1]
+        if lower < upper and (margin.is_coarse or upper - lower == math.inf):
+            fill_truncated(rng, latent[MEANS, i], 1.0, lower, upper, out)
+        else:
+            out[0] = 0.5 * (lower + upper)
+    for i in range(0, n, WIDTH):
+        store(latent, SCORES, i, first_of(from_scores(load(latent, SCORES, i), margin), n - i))
+
+
+@routine
+def _regress(state: State, k: int, count: int, n: int) -> int:
+    """Regress the `count` stacked rows that follow the first k on those; returns the residual df.
+
+    `small.rows` takes the residuals' Gram matrix, and `solved` each row's coefficients times the factor.
+    """
+    cross(state, state.stacked[: k + count], n)
+    information, solved, df = state.work.information, state.solved, state.informing - factor_first(state, k)
+    for a in range(count):
+        for t in range(k):
+            solved[a, t] = information[t, k + a]
+        solve_lower(state.work.factor, k, solved[a])
+        for b in range(a + 1):
+            rest = information[k + b, k + a]
+            for t in range(k):
+                rest -= solved[a, t] * solved[b, t]
+            state.small.rows[a, b] = state.small.rows[b, a] = rest
+    return df
+
+
+@routine
+def _draw_power(rng: Generator, state: State, margin: np.record, k: int, n: int) -> None:
+    """From the normal approximation to its likelihood without segments."""
+    centre, jacobian = centre_of_steps(margin.power), splat(0.0)
+    for i in range(0, n, WIDTH):
+        logs = load(state.latent, _LOGS, i)
+        jacobian += logs * load(state.weight, i)
+        for side in range(3):
+            store(state.stacked, k + side, i, power_from_log(logs, centre + (side - 1) * POWER_STEP))
+    _regress(state, k, 3, n)
+    rest, change, half = state.small.rows, POWER_STEP * total(jacobian), 0.5 * state.informing
+    below, above = -half * math.log(rest[0, 0]) - change, -half * math.log(rest[2, 2]) + change
+    mode, error = step_power(centre, below, -half * math.log(rest[1, 1]), above)
+    margin.power = within_powers(mode + error * rng.standard_normal())
+
+
+@routine
+def _stack_segments(state: State, margin: np.record, k: int, n: int, counts: Floats) -> None:
+    """Stack B, whose rows add up to the power, and count the cases in each segment."""
+    last, beyond = margin.segments - 1, 1.0 * state.informing
+    for i in range(0, n, WIDTH):
+        store(state.stacked, k + last, i, power_from_log(load(state.latent, _LOGS, i), margin.power))
+    for s in range(last):
+        joint, past = margin.joints[s] - (margin.joints[s - 1] if s else 0.0), splat(0.0)
+        for i in range(0, n, WIDTH):
+            rest = load(state.stacked, k + last, i)
+            past += where(rest > joint, load(state.weight, i), 0.0)
+            own = first_of(minimum(rest, joint), n - i)
+            store(state.stacked, k + s, i, own)
+            store(state.stacked, k + last, i, rest - own)
+        counts[s], beyond = beyond - total(past), total(past)
+    counts[last] = beyond
+
+
+@routine
+def _slopes_likelihood(state: State, margin: np.record, counts: Floats) -> float:
+    """With g integrated out and with the prior, in the slopes' logarithms."""
+    work, size, value = state.small, margin.segments, 0.0
+    for a in range(size):
+        margin.slopes[a] = math.exp(work.theta[a])
+    for a in range(size):
+        squares = 0.0
+        for b in range(size):
+            work.information[a, b] = margin.slopes[a] * work.rows[a, b] * margin.slopes[b]
+            squares += work.information[a, b]
+        value += counts[a] * work.theta[a] - 0.5 * squares
+        work.gradient[a] = counts[a] - squares
+        work.information[a, a] += max(counts[a], squares)
+    for a in range(1, size):
+        change, precision = work.theta[a] - work.theta[a - 1], 1.0 / _ROUGHNESS**2
+        value -= 0.5 * precision * change * change
+        work.gradient[a] -= precision * change
+        work.gradient[a - 1] += precision * change
+        work.information[a, a] += precision
+        work.information[a - 1, a - 1] += precision
+        work.information[a - 1, a] -= precision
+    return value
+
+
+@routine
+def _draw_slopes(rng: Generator, state: State, margin: np.record, counts: Floats, df: int) -> int:
+    work, size, squares = state.small, margin.segments, 0.0
+    for a in range(size):
+        counts[a] *= df / state.informing
+        for b in range(size):
+            squares += margin.slopes[a] * work.rows[a, b] * margin.slopes[b]
+    if not 0.0 < squares < math.inf:
+        return SINGULAR
+    if size == 1:
+        margin.slopes[0] *= math.sqrt(rng.chisquare(df) / squares)
+        return OK
+    for a in range(size):
+        work.theta[a] = math.log(margin.slopes[a] * math.sqrt(df / squares))
+    search = begin()
+    while search.status == RUNNING:
+        search = advance(search, _slopes_likelihood(state, margin, counts), work, size, _TOLERANCE)
+    draw_parameters(rng, work, size, 1.0)
+    for a in range(size):
+        margin.slopes[a] = math.exp(work.step[a])
+    return OK
+
+
+@routine
+def draw_transformation(rng: Generator, chain: Chain, state: State, step: int) -> int:
+    """Draw h and g for the step's column, and leave each case's mean and score in `latent`."""
+    j, n, latent = chain.schedule.columns[step], chain.values.shape[1], state.latent
+    margin, k = state.margins[j], list_other_covariates(chain, state, step)
+    stack_listed(chain, state, k)
+    for i in range(0, n, WIDTH):
+        store(latent, SCORES, i, load(chain.design, chain.columns[j].row, i))
+    if margin.is_coarse or margin.piles_low or margin.piles_high:
+        _draw_latent(rng, chain, state, j, k)
+    for i in range(0, n, WIDTH):
+        store(latent, _LOGS, i, signed_log(load(latent, SCORES, i)))
+    if state.analysis.samplers[j] == NUMBER:
+        _draw_power(rng, state, margin, k, n)
+        _place_joints(margin)
+    counts, drawn = state.work.gradient, state.work.step
+    _stack_segments(state, margin, k, n, counts)
+    df = _regress(state, k, margin.segments, n)
+    status = _draw_slopes(rng, state, margin, counts, df) if df > 0 else TOO_FEW_ROWS
+    if status != OK:
+        return status
+    _settle(margin)
+    for t in range(k):
+        drawn[t] = rng.standard_normal()
+        for s in range(margin.segments):
+            drawn[t] += margin.slopes[s] * state.solved[s, t]
+    solve_upper(state.work.factor, k, drawn)
+    for t in range(k):
+        state.covariate_models[state.first_model[j], state.listed[t]] = drawn[t]
+    predict(state.stacked[:k], drawn, n, latent[MEANS])
+    for s in range(margin.segments):
+        drawn[s] = margin.slopes[s]
+    predict(state.stacked[k : k + margin.segments], drawn, n, latent[SCORES])
+    return OK
