@@ -47,7 +47,7 @@ def _categorical(rng, x, pseudo, y, seen, levels):
     mode, covariance = fit_multinomial(design, shares, weight)
     theta, k = rng.multivariate_normal(mode, covariance), x.shape[1]
     counts = weight @ shares
-    if (np.abs(0.5 - overall) * (k - 1) > 0.25 * np.sqrt(counts * (1 - counts / counts.sum())))[1:].any():
+    if (np.abs(0.5 - overall) * (k - 1) > 0.25 * np.sqrt(counts * (1 - counts / counts.sum()))).any():
         change = np.linalg.solve(covariance, theta - mode)[::k]
         wanted = np.log(counts) + np.r_[-change.sum(), change] / counts
         for _ in range(30):

@@ -26,6 +26,7 @@ from fastmc_kernels.status import NOT_CONVERGED, OK
 
 _CASES, _BOOTSTRAPS, _RESCALES = -3, -2, -1  # kept after the warm starts
 _NEGLIGIBLE = 0.25  # of an intercept's standard error
+_CASES_PER_SLOPE = 2.0  # of the rarest level; with fewer, the likelihood is far from normal
 _SCALINGS = 3
 _LEAST_PROBABILITY = 1e-15
 
@@ -95,15 +96,15 @@ def _is_far_from_normal(chain: Chain, j: int) -> bool:
 
 
 @inlined
-def _favours_rare_levels(chain: Chain, j: int, n: int) -> bool:
-    """Whether the noise of drawn slopes would pull a level's mean probability noticeably toward a half."""
+def _rarest_level(chain: Chain, j: int, n: int) -> tuple[float, float]:
+    """Its cases, and those of all levels."""
     _, y, weight = _fitted_data(chain, j)
-    whole, slopes = dot(weight, chain.fitted[0], n), chain.columns[j].predictors - 1
+    whole = dot(weight, chain.fitted[0], n)
+    fewest = first = whole
     for level in range(len(y)):
-        share = dot(weight, y[level], n) / whole
-        if abs(0.5 - share) * slopes > _NEGLIGIBLE * math.sqrt(whole * share * (1.0 - share)):
-            return True
-    return False
+        count = dot(weight, y[level], n)
+        fewest, first = min(fewest, count), first - count
+    return min(fewest, first), whole
 
 
 @inlined
@@ -145,7 +146,7 @@ def _excess_in_new_cases(chain: Chain, j: int, level: int, n: int) -> float:
         store(curvature, i, load(weight, i) * load(probability, i) * (1.0 - load(probability, i)))
     weighted_cross(x, x, curvature, n, work.information, 0, 0)
     cholesky(work.information, len(x), 0.0, 0.0, work.factor)
-    own_pulls(x, curvature, column.observed, work, against, pulls)
+    own_pulls(x, curvature, column.observed, work, pulls)
     is_level, counts, wholes = curvature, splat(0.0), splat(0.0)
     for i, case in enumerate(observed_cases(chain, j)):
         is_level[i] = chain.values[j, case] == level
@@ -210,8 +211,12 @@ def categorical_imputer(maximise: Callable[..., Search]) -> tuple[Callable[..., 
                 return NOT_CONVERGED
         remember_fit(chain, j, size)
         own = kept(chain, j)
-        own[_CASES], own[_BOOTSTRAPS] = n, _is_far_from_normal(chain, j)
-        own[_RESCALES] = _favours_rare_levels(chain, j, n)
+        (fewest, whole), slopes = _rarest_level(chain, j, n), column.predictors - 1
+        own[_CASES], own[_BOOTSTRAPS] = n, fewest < _CASES_PER_SLOPE * slopes or _is_far_from_normal(chain, j)
+        # Whether the noise of the slopes would pull that level's mean probability noticeably toward a half.
+        own[_RESCALES] = (0.5 - fewest / whole) * slopes > _NEGLIGIBLE * math.sqrt(
+            fewest * (1.0 - fewest / whole)
+        )
         return OK
 
     @inlined

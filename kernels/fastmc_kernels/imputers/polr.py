@@ -1,7 +1,7 @@
 """Proportional odds, for ordered levels: logit P(y <= c) = cut_c - x'b.
 
-The fitted rows are the predictors, each case's rank among the levels that some case has, and the weights.
-x keeps its intercept, which the prior holds at zero, so that a model without predictors is no special case.
+The fitted rows are the predictors, each case's rank among the levels that some case has, the weights, and
+the pulls. x keeps its intercept, which the prior holds at zero, so that a model needs no predictor.
 """
 
 import math
@@ -18,14 +18,14 @@ from fastmc_kernels.chained.chain import (
 )
 from fastmc_kernels.chained.imputer import Imputer, Room, Shape
 from fastmc_kernels.compiler.jit import Floats, Generator, inlined, routine, signed
-from fastmc_kernels.compiler.lanes import WIDTH, first_of, load, padded, splat, store, total
+from fastmc_kernels.compiler.lanes import WIDTH, load, padded, splat, store, total
 from fastmc_kernels.families.ordinal import SCRATCH_ROWS, ordinal_likelihood, start_cuts
-from fastmc_kernels.imputers.intercepts import cut_with_count
+from fastmc_kernels.imputers.intercepts import cut_with_count, own_pulls
 from fastmc_kernels.imputers.resampling import BOOTSTRAP_TOLERANCE, PROBES, WIDEST_VARIANCE, reweigh
 from fastmc_kernels.imputers.warm_starts import remember_fit, warm_start
 from fastmc_kernels.imputers.weak_prior import add_prior, find_reaches
 from fastmc_kernels.kinds import Kind
-from fastmc_kernels.numerics.linalg import copy, fill, predict, solve_lower
+from fastmc_kernels.numerics.linalg import copy, fill, mean_of, predict, solve_lower
 from fastmc_kernels.numerics.newton import RUNNING, Workspace, advance, begin, draw_parameters
 from fastmc_kernels.numerics.special import expit
 from fastmc_kernels.status import NOT_CONVERGED, OK
@@ -37,6 +37,7 @@ class Ranked(NamedTuple):
     x: Floats
     ranks: Floats
     weight: Floats
+    pulls: Floats  # how far each case has moved its own linear predictor
     n: int
     reaches: Floats
     codes: Floats  # of each rank
@@ -50,7 +51,7 @@ def workspace(shape: Shape) -> Room:
         kept=3 * parameters + 2,  # two warm starts, then the reaches and the codes
         parameters=parameters,
         scratch_rows=SCRATCH_ROWS,
-        fitted_rows=shape.predictors + 2,
+        fitted_rows=shape.predictors + 3,
         fitted_cases=shape.observed,
         recipient_rows=shape.predictors,
     )
@@ -60,7 +61,16 @@ def workspace(shape: Shape) -> Room:
 def _data_of(chain: Chain, j: int) -> Ranked:
     column, own, fitted = chain.columns[j], kept(chain, j), chain.fitted
     k, rest = column.predictors, own[2 * (column.predictors + column.levels) :]
-    return Ranked(fitted[:k], fitted[k], fitted[k + 1], column.observed, rest[:k], rest[k:], int(own[_CUTS]))
+    return Ranked(
+        fitted[:k],
+        fitted[k],
+        fitted[k + 1],
+        fitted[k + 2],
+        column.observed,
+        rest[:k],
+        rest[k:],
+        int(own[_CUTS]),
+    )
 
 
 @inlined
@@ -88,6 +98,14 @@ def _maximise(data: Ranked, work: Workspace, tolerance: float) -> int:
         value += add_prior(data.reaches, work)
         search = advance(search, value, work, len(data.x) + data.cuts, tolerance)
     return search.status
+
+
+@inlined
+def _find_pulls(data: Ranked, work: Workspace) -> None:
+    """After a fit, which has left each case's score and curvature in rows 1 and 2."""
+    own_pulls(data.x, work.rows[2], data.n, work, data.pulls)
+    for i in range(0, data.n, WIDTH):
+        store(data.pulls, i, load(data.pulls, i) * load(work.rows, 1, i))
 
 
 @inlined
@@ -126,17 +144,20 @@ def fit(chain: Chain, j: int) -> int:
             return NOT_CONVERGED
     remember_fit(chain, j, size)
     own[_BOOTSTRAPS] = _is_far_from_normal(chain, j, data.cuts)
+    if not own[_BOOTSTRAPS]:
+        _find_pulls(data, work)
     return OK
 
 
 @routine
-def _count_below(cut: float, eta: Floats, change: Floats, n: int) -> tuple[float, float, float]:
+def _count_below(
+    cut: float, eta: Floats, change: Floats, weight: Floats, n: int
+) -> tuple[float, float, float]:
     """The expected count up to a cut point; its derivative by that; and its fall as eta moves by `change`."""
     count = slope = fall = splat(0.0)
     for i in range(0, n, WIDTH):
-        p, q = expit(cut - load(eta, i))
-        density = first_of(p * q, n - i)
-        count, slope, fall = count + first_of(p, n - i), slope + density, fall + density * load(change, i)
+        w, (p, q) = load(weight, i), expit(cut - load(eta, i))
+        count, slope, fall = count + w * p, slope + w * p * q, fall + w * p * q * load(change, i)
     return total(count), total(slope), total(fall)
 
 
@@ -144,24 +165,28 @@ def _count_below(cut: float, eta: Floats, change: Floats, n: int) -> tuple[float
 def _rescale_levels(data: Ranked, work: Workspace) -> None:
     """Move the drawn cut points until each level's expected count is what the draw gives to first order.
 
-    That keeps them in order. And the noise of many drawn slopes then does not fill the outer levels.
+    That keeps them in order, and the noise of many slopes does not fill the outer levels. The counts are
+    those of new cases, for which the observed ones stand in without their pulls.
     """
     k, n, wanted = len(data.x), data.n, work.gradient
-    fitted_eta, drawn_eta, change = work.rows[0], work.rows[1], work.rows[2]
+    fitted_eta, new_eta, change = work.rows[0], work.rows[1], work.rows[2]
     predict(data.x, work.theta, n, fitted_eta)
-    predict(data.x, work.step, n, drawn_eta)
+    predict(data.x, work.step, n, new_eta)
     for i in range(0, n, WIDTH):
-        store(change, i, load(drawn_eta, i) - load(fitted_eta, i))
-    whole = below = moved_below = 0.0
+        store(change, i, load(new_eta, i) - load(fitted_eta, i))
+        store(new_eta, i, load(new_eta, i) - load(data.pulls, i))
+    cases, whole, below, moved_below = n * mean_of(data.weight, n), 0.0, 0.0, 0.0
     for c in range(data.cuts + 1):
-        count, moved = float(n), 0.0
+        count, moved = cases, 0.0
         if c < data.cuts:
-            count, slope, fall = _count_below(work.theta[k + c], fitted_eta, change, n)
+            count, slope, fall = _count_below(work.theta[k + c], fitted_eta, change, data.weight, n)
             moved = slope * (work.step[k + c] - work.theta[k + c]) - fall
         whole += (count - below) * math.exp((moved - moved_below) / (count - below))
         wanted[c], below, moved_below = whole, count, moved
     for c in range(data.cuts):
-        work.step[k + c] = cut_with_count(wanted[c] * n / whole, work.step[k + c], drawn_eta, data.weight, n)
+        work.step[k + c] = cut_with_count(
+            wanted[c] * cases / whole, work.step[k + c], new_eta, data.weight, n
+        )
 
 
 @inlined
@@ -176,10 +201,11 @@ def draw(rng: Generator, chain: Chain, j: int) -> int:
         reweigh(rng, data.n, data.weight)
         if _maximise(data, work, BOOTSTRAP_TOLERANCE) != OK:
             return NOT_CONVERGED
+        _find_pulls(data, work)
         copy(work.theta, work.step, k + data.cuts)
     else:
         draw_parameters(rng, work, k + data.cuts, 1.0)
-        _rescale_levels(data, work)
+    _rescale_levels(data, work)
     predict(chain.recipients[:k], work.step, len(values), eta)
     for i in range(len(values)):
         share = rng.random()
