@@ -21,11 +21,19 @@ fastmc.mice(data, m=20, seed=1).complete(0)
 """
 
 
+def questionnaire(values, holes):
+    answers = np.where(holes, np.nan, np.digitize(values, [-1.3, -0.4, 0.4, 1.3]))
+    frame = pd.DataFrame(answers).add_prefix("x").astype(pd.CategoricalDtype(np.arange(5.0), ordered=True))
+    return frame, answers, ["ordered"] * answers.shape[1]
+
+
 def table(rows, columns, missing, kind):
     """Columns with correlation 0.5; when mixed, a quarter are binary and a quarter have four categories."""
     rng = np.random.default_rng(1)
     values = (rng.normal(size=(rows, 1)) + rng.normal(size=(rows, columns))) / np.sqrt(2)
     values = np.exp(1.5 * values) if kind == "skewed" else values
+    if kind == "ordered":
+        return questionnaire(values, rng.random(values.shape) < missing)
     kinds = [
         ("numeric", "binary", "numeric", "categorical")[j % 4 if kind == "mixed" else 0]
         for j in range(columns)
@@ -71,6 +79,10 @@ def test_numbers(race, rows, columns, m, kind):
 @pytest.mark.parametrize(("rows", "columns", "m"), [(1000, 8, 20), (10_000, 20, 5)])
 def test_mixed_types(race, rows, columns, m):
     compare(race, rows, columns, m, kind="mixed")
+
+
+def test_a_questionnaire(race):
+    compare(race, 1000, 40, 2, kind="ordered", target=50)
 
 
 def test_your_own(race, request):

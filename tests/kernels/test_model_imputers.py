@@ -103,7 +103,7 @@ def test_poisson_draws_the_distribution_of_the_counts(mean, size):
     y = rng.poisson(means if size == np.inf else rng.gamma(size, means / size))
     drawn = draws(POISSON_IMPUTER, x, y, slice(10_000))[0]
     assert (drawn == drawn.round()).all()
-    assert stats.ks_2samp(drawn, y[:10_000]).statistic < 0.025
+    assert stats.ks_2samp(drawn, y[:10_000], method="asymp").statistic < 0.025
     scaled = (drawn - means[:10_000]) / np.sqrt(means + means**2 / size)[:10_000]
     assert scaled.var() == pytest.approx(1, abs=0.15)
 
@@ -144,6 +144,32 @@ def test_counts_are_truncated_to_the_bounds(place, low, high, size):
     assert np.isin(drawn, counts).all()
     found = (drawn[:, None] <= counts).mean(axis=0)
     np.testing.assert_allclose(found, expected.cumsum() / expected.sum(), atol=0.05)
+
+
+@pytest.mark.parametrize(
+    ("name", "levels"),
+    [
+        ("polr", 3),
+        ("polyreg", 3),
+        ("logreg", 2),
+        ("il", 2),
+        ("poisson", 0),
+        ("norm-boot", 0),
+        ("cart", 3),
+        ("rf", 0),
+    ],
+)
+def test_a_case_that_is_listed_neither_as_observed_nor_as_missing_has_no_say(name, levels):
+    rng, imputer, drawn = np.random.default_rng(11), kernels.IMPUTERS.number(kernels.IMPUTERS.named[name]), []
+    x = rng.normal(size=(200, 2))
+    y = np.digitize(x[:, 0] + rng.normal(size=200), [0, 1]).clip(max=(levels or 3) - 1)
+    for unlisted in (0, 1):
+        y[150:] = unlisted
+        rng, chain = np.random.default_rng(1), kernels.new_chain(*prepared(imputer, x, y, slice(50), levels))
+        chain.columns["observed"][-1], chain.order[2, :150] = 100, np.r_[50:150, :50]
+        assert kernels.start_chain(rng, chain) == kernels.sweep(rng, chain) == OK
+        drawn.append(chain.cells)
+    np.testing.assert_allclose(*drawn)
 
 
 def test_norm_boot_draws_parameters_and_norm_nob_does_not():

@@ -110,7 +110,8 @@ def test_rf_draws_evenly_from_the_pooled_leaves_of_bootstrap_trees():
         ]
         pooled = sum(1 * (tree.new_leaves[:, None] == tree.leaves) for tree in forest)
         expected += pooled / pooled.sum(axis=1, keepdims=True) / 1000
-    drawn = imputations(kernels.RF, np.c_[x, y], [0] * 5, 5, 8000)
+    even = kernels.IMPUTERS.number(kernels.IMPUTERS.named["rf"].with_options(reweigh=False))
+    drawn = imputations(even, np.c_[x, y], [0] * 5, 5, 8000)
     np.testing.assert_allclose((drawn[:, :, None] == y[5:]).mean(axis=0), expected, atol=0.02)
 
 

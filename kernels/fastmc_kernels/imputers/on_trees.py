@@ -25,6 +25,9 @@ class TreeImputer(Imputer):
             if name == "min_gain":
                 if not 0 <= value <= 1:
                     raise ValueError(f"{self.name}'s min_gain must be from 0 to 1, not {value:g}")
+            elif name == "reweigh":
+                if value not in (0, 1):
+                    raise ValueError(f"{self.name}'s reweigh must be true or false, not {value:g}")
             elif not (least <= value <= _MOST and value == math.floor(value)):
                 raise ValueError(
                     f"{self.name}'s {name} must be a whole number from {least} up, not {value:g}"

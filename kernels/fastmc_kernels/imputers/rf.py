@@ -1,6 +1,7 @@
 """A random forest (Doove, van Buuren and Dusseldorp 2014): one donor from a recipient's pooled leaves.
 
 Each tree is grown on a bootstrap sample. Every observed case is a donor in its leaf, in the sample or not.
+Donors have Bayesian-bootstrap weights, new for each imputation, since even draws would under-cover.
 """
 
 import math
@@ -9,44 +10,65 @@ import numpy as np
 
 from fastmc_kernels.chained.chain import Chain, imputed
 from fastmc_kernels.chained.imputer import option
-from fastmc_kernels.compiler.jit import Floats, Generator, Integers, routine, setup, signed
+from fastmc_kernels.compiler.jit import Floats, Generator, inlined, routine, setup, signed, unsigned
 from fastmc_kernels.imputers.on_trees import TreeImputer, grower_for
-from fastmc_kernels.imputers.resampling import resample
+from fastmc_kernels.imputers.resampling import resample, reweigh
 from fastmc_kernels.kinds import Kind
-from fastmc_kernels.sampling.truncated import random_index
 from fastmc_kernels.status import OK
 from fastmc_kernels.trees.grower import NO_PREDICTOR, Grower, Rules
 from fastmc_kernels.trees.growth import grow
 
-_TREES, _NODE_SIZE, _CANDIDATES = range(3)
+_TREES, _NODE_SIZE, _CANDIDATES, _REWEIGH = range(4)
+
+
+@inlined
+def _donor_at(cumulative: Floats, first: int, size: int, point: float) -> int:
+    while size > 1:
+        half = size >> 1
+        first, size = first + half * (cumulative[unsigned(first + half)] <= point), size - half
+    return unsigned(first)
 
 
 @routine
-def _pool_leaves(rng: Generator, grower: Grower, nodes: int, pooled: Integers, values: Floats) -> None:
-    """Add a tree's donors to the `pooled` counts, so that each value stays a uniform draw from its pool."""
+def _pool_leaves(
+    rng: Generator,
+    grower: Grower,
+    nodes: int,
+    weight: Floats,
+    cumulative: Floats,
+    pooled: Floats,
+    values: Floats,
+) -> None:
+    """Add a tree's leaves to the `pooled` weights, so that each value stays a weighted draw from its pool."""
+    for place, donor in enumerate(grower.donors):
+        cumulative[place + 1] = cumulative[place] + weight[donor]
     for node in grower.nodes[:nodes]:
         if node.predictor == NO_PREDICTOR:
+            before = cumulative[node.first_donor]
+            of_leaf = cumulative[node.first_donor + node.donors] - before
             for case in grower.recipients[node.first_recipient :][: node.recipients]:
-                i = signed(case) - len(grower.y)
-                pooled[i] += node.donors
-                place = random_index(rng, pooled[i])
-                offered = grower.y[grower.donors[node.first_donor + min(place, node.donors - 1)]]
-                values[i] = offered if place < node.donors else values[i]
+                i = unsigned(signed(case) - len(grower.y))
+                pooled[i] += of_leaf
+                point = rng.random() * pooled[i]
+                if point <= of_leaf:
+                    values[i] = grower.y[
+                        grower.donors[_donor_at(cumulative, node.first_donor, node.donors, before + point)]
+                    ]
 
 
 @setup
 def draw(rng: Generator, chain: Chain, j: int) -> int:
-    grower, values = grower_for(chain, j), imputed(chain, j)
+    grower, values, n = grower_for(chain, j), imputed(chain, j), chain.columns[j].observed
     candidates = int(option(chain, j, _CANDIDATES) or math.sqrt(len(grower.levels)))
-    rules, pooled = (
-        Rules(1.0, option(chain, j, _NODE_SIZE), 0.0, candidates, False),
-        np.zeros(len(values), np.int64),
-    )
+    rules = Rules(1.0, option(chain, j, _NODE_SIZE), 0.0, candidates, False)
+    weight, cumulative, pooled = np.ones(n), np.zeros(n + 1), np.zeros(len(values))
+    if option(chain, j, _REWEIGH):
+        reweigh(rng, n, weight)
     for _ in range(int(option(chain, j, _TREES))):
-        resample(rng, len(grower.y), grower.weight)
-        _pool_leaves(rng, grower, grow(rng, grower, rules), pooled, values)
+        resample(rng, n, grower.weight)
+        _pool_leaves(rng, grower, grow(rng, grower, rules), weight, cumulative, pooled, values)
     return OK
 
 
 # No candidates stand for the square root of the number of predictors.
-RF = TreeImputer("rf", Kind.ANY, draw, options={"trees": 10, "node_size": 5, "candidates": 0})
+RF = TreeImputer("rf", Kind.ANY, draw, options={"trees": 10, "node_size": 5, "candidates": 0, "reweigh": 1})
