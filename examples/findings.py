@@ -1,4 +1,4 @@
-"""Run the three built-in studies, and make the tables and figures of docs/findings.md."""
+"""Run the built-in studies, and make the tables and figures of docs/findings.md."""
 
 import argparse
 from pathlib import Path
@@ -9,6 +9,7 @@ import pandas as pd
 import fastmc
 
 parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("studies", nargs="*", help="all by default")
 parser.add_argument("--reps", type=int, default=1000)
 parser.add_argument("--runs", type=Path, default="runs", help="where the run directories go")
 parser.add_argument("--figures", type=Path, default="runs", help="where the figures go")
@@ -89,7 +90,36 @@ def heckman_selection():
     figure.savefig(options.figures / "heckman-selection.png", dpi=90)
 
 
+def median_with_error(values):
+    """The share of values below the true median has an SD of 0.5 / sqrt(n), which gives its SE."""
+    low, median, high = values.quantile(0.5 + np.array([-0.5, 0, 0.5]) / np.sqrt(values.count()))
+    return f"{median:.2f} ({(high - low) / 2:.2f})"
+
+
+def weighting():
+    results = run("weighting")
+    for n, summary in results.summary().groupby("n"):
+        rows, summary = results.estimates({"n": n}), summary.set_index("method")
+        errors = (rows["estimate"] - rows["truth"]).abs().groupby(rows["method"])
+        table = {
+            "bias": summary.apply(lambda row: f"{row['bias']:.2f} ({row['bias_mcse']:.2f})", axis=1),
+            "median absolute error": errors.apply(median_with_error),
+            "coverage": summary.apply(
+                lambda row: f"{row['coverage']:.3f} ({row['coverage_mcse']:.3f})", axis=1
+            ),
+            "boundary": (summary["n_boundary"] / options.reps).map("{:.0%}".format),
+        }
+        show(f"weighting, n = {n}", pd.DataFrame(table, summary.index))
+
+
+SECTIONS = {
+    "mnar-logistic": mnar_logistic,
+    "concept-inventory": concept_inventory,
+    "heckman-selection": heckman_selection,
+    "weighting": weighting,
+}
+if unknown := set(options.studies) - set(SECTIONS):
+    parser.error(f"no findings for {', '.join(sorted(unknown))}; choose from {', '.join(SECTIONS)}")
 options.figures.mkdir(parents=True, exist_ok=True)
-mnar_logistic()
-concept_inventory()
-heckman_selection()
+for name in options.studies or SECTIONS:
+    SECTIONS[name]()
