@@ -67,7 +67,7 @@ def use_every_kernel(rng, x, z, y, seen, data, observed):
 
 # These take too long to link into one more function, and to compile for every type of array.
 TESTED_APART = {
-    *("fit_poisson", "fit_cox", "fit_ordinal", "fit_robust"),
+    *("fit_poisson", "fit_cox", "fit_ordinal", "fit_robust", "grow_tree"),
     *("fit_fiml", "impute_normal", "fit_ipw", "fit_aipw", "indicator_design"),
 }
 

@@ -22,7 +22,7 @@ from fastmc.methods.execution import Execution
 from fastmc.methods.method import Setting
 from fastmc.methods.mi.adjustments import adjustment_notes, collinearity_notes
 from fastmc.methods.mi.base import Drawer
-from fastmc.methods.mi.choices import Choices
+from fastmc.methods.mi.choices import Choices, improper_notes
 from fastmc.methods.mi.closer_look import PlannedChains
 from fastmc.methods.mi.facts import FactFinder, Facts
 from fastmc.methods.mi.mixing import DEFAULT_ITERATIONS, mixing_notes, sweeps_note
@@ -88,6 +88,7 @@ class ChainedEquations:
         imputers = {
             column.name: imputer.name for j, column, imputer in pairs if j in self._setting.incomplete
         }
+        notes += improper_notes(self._choices.imputers.values())
         return Drawer(self.draw, self.m, notes, not self._runs_user_code, self._runs_user_code, imputers)
 
     def _build(self, facts: Facts) -> tuple[ImputationModel, list[str]]:
