@@ -1,7 +1,8 @@
 """Inverse probability weighting of the complete rows, and its doubly robust form for a missing outcome."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,7 @@ from fastmc.formulas.formula import Predictors, read_predictors
 from fastmc.methods.execution import Execution
 from fastmc.methods.helpers import bind_to_helpers
 from fastmc.methods.holes import bind_to_holes, require_formulas
-from fastmc.methods.method import EVERY_COLUMN, Handler, Mentions, Method, Setting
+from fastmc.methods.method import EVERY_COLUMN, AuxiliaryMethod, Handler, Mentions, Setting
 from fastmc.methods.small_samples import matched_df
 from fastmc_kernels import BOUNDARY, FAMILIES
 from fastmc_kernels.compiler.jit import Floats
@@ -109,17 +110,24 @@ def _as_fits(cases: Cases, fitted: WeightedFits, models: Sequence[str], uses_all
     )
 
 
-def _missingness_note(missingness: Predictors) -> str:
-    return f"the missingness model has {quoted(missingness.names, 50)}"
+class Ipw(AuxiliaryMethod):
+    """`missingness` has the terms of the logit of being complete.
 
-
-class Ipw(Method):
-    """`missingness` has the terms of the logit of being complete; by default the complete columns."""
+    By default these are the complete columns: the analyses' and the `auxiliary` ones.
+    """
 
     missingness: Equation | None = None
 
+    @classmethod
+    def read(cls, table: Any) -> Self:
+        if isinstance(table, Mapping) and table.get("missingness"):
+            if table.get("auxiliary"):
+                raise InputError("give missingness or auxiliary, not both")
+            table = {**table, "auxiliary": ()}
+        return super().read(table)
+
     def mentions(self) -> Mentions:
-        return Mentions(equations=(self.missingness or EVERY_COLUMN,))
+        return Mentions(equations=(self.missingness,) if self.missingness else ())
 
     def bind(self, setting: Setting) -> Handler:
         require_formulas(setting)
@@ -128,9 +136,19 @@ class Ipw(Method):
     def _bind_to_columns(self, setting: Setting) -> Handler:
         if self.missingness:
             return self._bind(setting, frozenset())
-        candidates = set(range(len(setting.columns))) - setting.incomplete - setting.analysed
+        others = frozenset(range(len(setting.columns))) - setting.analysed
+        if self.auxiliary is not None:
+            return self._bind(setting, others.difference(self.columns_taken(setting)))
         worth = functools.partial(_rows_for_the_logit, setting.analysed)
-        return bind_to_helpers(functools.partial(self._bind, setting), setting, candidates, worth)
+        bind = functools.partial(self._bind, setting)
+        return bind_to_helpers(bind, setting, others - setting.incomplete, worth)
+
+    def _notes(self, missingness: Predictors, setting: Setting) -> list[str]:
+        notes = [f"the missingness model has {quoted(missingness.names, 50)}"]
+        offered = set() if self.missingness else set(self.columns_taken(setting)) - setting.analysed
+        if names := [setting.columns[j].name for j in sorted(offered & setting.incomplete)]:
+            notes.append(f"left out, since they have missing values: {quoted(names, len(names))}")
+        return notes
 
     def _missingness(self, analysis: Regression, setting: Setting, left_out: frozenset[int]) -> Predictors:
         if any(part and part.inputs & setting.incomplete for part in (analysis.weights, analysis.cluster)):
@@ -152,7 +170,7 @@ class Ipw(Method):
             SCORES.load(family)
             cases = _cases(analysis, missingness, batch)
             fitted = kernels.ipw_batch(cases, family, len(analysis.extra))
-            return _as_fits(cases, fitted, [_missingness_note(missingness)], uses_all=False)
+            return _as_fits(cases, fitted, self._notes(missingness, setting), uses_all=False)
 
         return fit
 
@@ -201,7 +219,7 @@ class Aipw(Ipw):
     ) -> Callable[[Batch], Fits]:
         terms = self._outcome_terms(analysis, setting, left_out)
         missingness, outcome = self._missingness(analysis, setting, left_out), Design(terms)
-        models = [_missingness_note(missingness), f"the outcome model has {quoted(terms.values(), 50)}"]
+        models = [*self._notes(missingness, setting), f"the outcome model has {quoted(terms.values(), 50)}"]
 
         def fit(batch: Batch) -> Fits:
             cases = _cases(analysis, missingness, batch)

@@ -134,6 +134,7 @@ def test_probabilities_at_their_limits(method):
         ("y ~ x1", {"method": "ipw", "missingness": "x2"}, "'x2' has missing values"),
         ("y ~ x1", {"method": "ipw", "missingness": "y"}, "'y' has missing values"),
         ("y ~ x1", {"method": "aipw", "outcome_model": "x2"}, "outcome_model: it needs complete columns"),
+        ("y ~ x1", {"method": "ipw", "missingness": "x1", "auxiliary": ["a"]}, "not both"),
         ("y ~ x2", {"method": "aipw"}, "the covariate 'x2' has missing values; use ipw"),
         ("I(y > 0) ~ x1", {"method": "aipw", "family": "probit"}, "gaussian or logit or poisson"),
     ],
@@ -204,3 +205,13 @@ def test_columns_that_are_left_out_are_named(method):
     (left_out,) = (note for note in notes if note.startswith("left out"))
     assert "'noise39'" in left_out
     assert "'a'" not in left_out
+
+
+def test_the_default_model_takes_a_date_and_names_incomplete_columns():
+    data = sample()[["y", "x", "a", "b"]]
+    dated = data.assign(a=pd.Timestamp("2020") + pd.to_timedelta(100 * data["a"], "D"), b=data["b"].shift())
+    expected = fastmc.fit("y ~ x", data, method="ipw", missingness="x + a")
+    fit = fastmc.fit("y ~ x", dated, method="ipw")
+    assert_allclose(fit.table, expected.table, rtol=1e-5)
+    assert "left out, since they have missing values: 'b'" in fit.notes
+    assert_allclose(fastmc.fit("y ~ x", data, method="ipw", auxiliary=["a"]).table, expected.table)
