@@ -2,10 +2,12 @@
 
 import copy
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from fastmc.analysis.analysis import Analysis
+from fastmc.analysis.cases import CompletedRows, KeptRows
 from fastmc.analysis.fits import Fits, pool_fits, set_variances
 from fastmc.analysis.imputations import Imputations
 from fastmc.analysis.outcome import Outcome
@@ -82,6 +84,14 @@ class Regression(Analysis):
             with compiling(f"the family {family.name}"):
                 self._load()
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A built-in family is pickled by its name, since its compiled functions cannot be."""
+        is_named = FAMILIES.named.get(self.family.name) is self.family
+        return vars(self) | {"family": self.family.name if is_named else self.family}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, family=find_family(state["family"]))
+
     def _check_family(self) -> None:
         lacks = {
             "offset()": self.offset and not self.family.takes_offset,
@@ -147,13 +157,17 @@ class Regression(Analysis):
 
     def fit_rows(self, batch: Batch, keep: Flags) -> Fits:
         nothing, status = np.empty((len(batch), 1, 0)), np.zeros(len(batch), np.int64)
-        return self._guarded(
+        fits = self._guarded(
             len(batch), lambda r: self._fit(batch[r], batch.observed[r], keep[r], nothing[r], status[r])
         )
+        fits.cases = KeptRows(batch, keep)
+        return fits
 
     def fit_imputed(self, imputations: Imputations) -> Fits:
         batch, left, values = imputations.batch, imputations.left, imputations.values
         every_row, status = batch.complete_rows([]), imputations.status.copy()
-        return self._guarded(
+        fits = self._guarded(
             len(batch), lambda r: self._fit(batch[r], left[r], every_row[r], values[r], status[r])
         )
+        fits.cases = CompletedRows(batch, left, values)
+        return fits
