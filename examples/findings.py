@@ -98,6 +98,7 @@ def median_with_error(values):
 
 def weighting():
     results = run("weighting")
+    tables = []
     for n, summary in results.summary().groupby("n"):
         rows, summary = results.estimates({"n": n}), summary.set_index("method")
         errors = (rows["estimate"] - rows["truth"]).abs().groupby(rows["method"])
@@ -107,9 +108,11 @@ def weighting():
             "coverage": summary.apply(
                 lambda row: f"{row['coverage']:.3f} ({row['coverage_mcse']:.3f})", axis=1
             ),
-            "boundary": (summary["n_boundary"] / options.reps).map("{:.0%}".format),
         }
-        show(f"weighting, n = {n}", pd.DataFrame(table, summary.index))
+        tables.append(pd.DataFrame(table, summary.index).rename(columns={"bias": f"n = {n:,}: bias"}))
+        shares = summary.loc[["ipw-right", "ipw-wrong"], "n_boundary"] / options.reps
+        print(f"Boundary at n = {n}:", shares.round(2).to_dict())
+    show("weighting", pd.concat(tables, axis=1))
 
 
 SECTIONS = {
