@@ -69,7 +69,7 @@ def test_trees_find_an_interaction_that_nobody_named(imputer):
     data = pd.DataFrame({"x": x, "g": g, "y": np.where(rng.random(2000) < 0.4, np.nan, y)})
     completed = fastmc.mice(data, m=1, methods={"y": imputer}, seed=1).complete()[data["y"].isna()]
     slopes = [np.polyfit(own["x"], own["y"], 1)[0] for _, own in completed.groupby("g")]
-    np.testing.assert_allclose(slopes, [1, -1, 1], atol=0.15 if imputer == "cart" else 0.35)
+    np.testing.assert_allclose(slopes, [1, -1, 1], atol=0.15)
 
 
 def test_lrd_after_strong_dropout():

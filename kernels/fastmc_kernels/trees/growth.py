@@ -6,7 +6,7 @@ import numpy as np
 
 from fastmc_kernels.compiler.jit import Generator, Indices, inlined, routine, unsigned
 from fastmc_kernels.sampling.truncated import random_index
-from fastmc_kernels.trees.grower import NO_PREDICTOR, Grower, Rules, case_of
+from fastmc_kernels.trees.grower import NO_PREDICTOR, RANK_SHIFT, Grower, Rules, case_of
 from fastmc_kernels.trees.splits import (
     NO_SPLIT,
     Contest,
@@ -39,14 +39,22 @@ def _plant(grower: Grower) -> None:
 def _search(
     rng: Generator | None, grower: Grower, node: np.record, candidates: int, contest: Contest, bar: float
 ) -> int:
-    """Put the best split above `bar` in the node, if there is one; returns its cut."""
-    shuffled, best = grower.shuffled, NO_SPLIT
-    for k in range(min(candidates, len(shuffled))):
+    """Put the best split above `bar` in the node, if there is one; returns its cut.
+
+    A predictor that is constant in the node is no candidate. Otherwise factors would stunt a forest's trees.
+    """
+    shuffled, best, tried = grower.shuffled, NO_SPLIT, 0
+    for k in range(len(shuffled)):
+        if tried == candidates:
+            break
         if rng is not None and candidates < len(shuffled):
             other = k + random_index(rng, len(shuffled) - k)
             shuffled[k], shuffled[other] = shuffled[other], shuffled[k]
         t = shuffled[k]
         entries = grower.lists[node.layer, t][node.start : node.stop]
+        if entries[0] >> RANK_SHIFT == entries[-1] >> RANK_SHIFT:
+            continue
+        tried += 1
         if grower.levels[t] > 2:
             cut, bar = cut_levels(grower, t, entries, contest, bar)
         elif grower.classes:

@@ -78,8 +78,9 @@ def grow_tree(
     """A tree of y on x (n, p), whose rows count `counts` times each, and the leaves of x and x_new (any, p).
 
     `levels` (p) and `classes` are 0 for a number; otherwise the values are codes from 0. Each split lowers
-    the sum of squares, or Gini's impurity, the most among `candidates` random predictors. It must lower it
-    by `min_gain` of the root's, leave `leaf_size` rows on each side, and divide more than `node_size` rows.
+    the sum of squares, or Gini's impurity, the most among `candidates` random predictors that vary in the
+    node. It must lower it by `min_gain` of the root's, leave `leaf_size` rows on each side, and divide
+    more than `node_size` rows.
     """
     check_design(x)
     check_finite(x_new)
