@@ -58,7 +58,7 @@ class JointTest(Estimand):
 
     The limits hold the lengths of all vectors in the test's confidence region, an ellipsoid around b.
     The lower one is the distance from zero of a plane that touches it, and is positive just when the test
-    rejects. So power is the test's rejection rate.
+    rejects. So power is the test's rejection rate. A length has no SE that would hold near zero.
     """
 
     def __init__(self, name: str, weights: Floats) -> None:
@@ -72,10 +72,8 @@ class JointTest(Estimand):
             length = np.where(np.isnan(distance), np.nan, _length(test.estimate))
             lower = np.where(distance > radius, distance * (distance - radius) / _length(test.direction), 0.0)
             upper = length + radius * np.sqrt(np.trace(test.covariance, axis1=1, axis2=2))
-            unit = np.where(length[:, None] > 0, test.estimate / length[:, None], q**-0.5)
-            se = np.sqrt(((test.covariance * unit[:, None]).sum(axis=2) * unit).sum(axis=1))
         limits = {"lower": lower[:, None], "upper": upper[:, None]}
-        return Combined(length[:, None], se[:, None], test.df[:, None], limits)
+        return Combined(length[:, None], np.full((len(length), 1), np.nan), test.df[:, None], limits)
 
     def at(self, coefficients: Floats) -> Floats:
         return _length(weighted_sums(self.weights, coefficients))[None]
@@ -86,7 +84,7 @@ def _as_fits(estimand: Estimand, fits: Fits, batch: Batch, level: float) -> Fits
     found, involved = estimand.estimate(fits, batch, level), estimand.involved
     status = fits.statuses[:, involved].max(axis=1, initial=OK, keepdims=True)
     is_known = np.isfinite(fits.covariance[:, involved][:, :, involved].sum(axis=(1, 2)))[:, None]
-    is_usable = (status > BOUNDARY) | np.isfinite(found.estimate + found.se)
+    is_usable = (status > BOUNDARY) | np.isfinite(found.estimate)
     statuses = np.where(is_usable, status, np.where(is_known, SINGULAR, NOT_ESTIMATED))
     limits = np.array([found.columns["lower"], found.columns["upper"]]) if "lower" in found.columns else None
     covariance = from_errors(found.se)

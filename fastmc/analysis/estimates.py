@@ -316,9 +316,11 @@ class Estimates:
         if self.members:
             each = [member.r_squared for member in self.members]
             return None if None in each else pool_r_squared(np.array(each))
+        if self.table["estimate"].hasnans:
+            return math.nan
         if self.model is None or self.own_r_squared is not None:
             return self.own_r_squared
-        return math.nan if self.table["estimate"].hasnans else r_squared(self.model.analysis, self.fits)
+        return r_squared(self.model.analysis, self.fits)
 
     def imputations_needed(self, cv: float = 0.05, terms: Any = None) -> int:
         """The m at which imputing again would change no SE by much more than the share `cv`."""

@@ -50,7 +50,9 @@ def _fit(analysis: Regression, variables: NormalVariables, setting: Setting, bat
         n_used,
         {"fmi": fitted.fmi},
         notes=variables.notes(fitted.roles, fitted.status),
-        details=lambda r: Details([*variables.helpers_note(), *shape_note(setting, batch, r)]),
+        details=lambda r: Details(
+            [*variables.helpers_note(), *shape_note(setting, batch, r)], r_squared=float(fitted.r_squared[r])
+        ),
     )
     withhold_unidentified(analysis, batch, fits)
     return fits

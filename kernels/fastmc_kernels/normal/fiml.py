@@ -48,6 +48,7 @@ class FimlFits(NamedTuple):
     estimate: Floats
     covariance: Floats
     fmi: Floats
+    r_squared: Floats
     roles: Integers
     status: Integers
 
@@ -116,8 +117,9 @@ def _regress(
     estimate: Floats,
     out: Floats,
     fmi: Floats,
+    r_squared: Floats,
 ) -> int:
-    """Variable k on the k before it. `out` takes the covariance matrix."""
+    """Variable k on the k before it. `out` takes the covariance matrix, and `r_squared` one value."""
     k, c, q, p, size = len(estimate), data.c, data.q, data.c + data.q, len(work.free)
     white, basis, slopes = zero_rows(k + 1, p), zero_rows(k, k), zero_rows(k, size)
     levers, means, errors = zero_rows(k + 1, p), zero_rows(k + 1, p), zero_rows(k + 1, p)
@@ -125,8 +127,12 @@ def _regress(
         _whiten(loadings[t], model, work, c, q, white[t])
     if not orthonormalise(white[:k], p, basis):
         return SINGULAR
+    total, of_constant = 0.0, 0.0  # coordinate 0 is the constant, which the terms may or may not span
     for t in range(k):
         estimate[t] = 0.0
+        of_constant += white[t, 0] ** 2 / p
+    for b in range(1 if of_constant > 1.0 - 1e-12 else 0, p):
+        total += white[k, b] ** 2
     for s in range(k):
         share = remove_component(white[s], white[k], p)
         for t in range(s + 1):
@@ -146,6 +152,7 @@ def _regress(
         solve_lower(work.factor, size, slopes[t])
 
     r, variance = levers[k], dot(levers[k], levers[k], p)
+    r_squared[0] = 1.0 - variance / total
     for t in range(k):
         for s in range(t + 1):
             a, other = levers[t], levers[s]
@@ -183,7 +190,14 @@ def _fit(values: Floats, observed: Flags, fits: FimlFits, r: int) -> int:
     if status != OK:
         return status
     return _regress(
-        coordinates.loadings, data, model, work, fits.estimate[r], fits.covariance[r], fits.fmi[r]
+        coordinates.loadings,
+        data,
+        model,
+        work,
+        fits.estimate[r],
+        fits.covariance[r],
+        fits.fmi[r],
+        fits.r_squared[r:],
     )
 
 
@@ -195,6 +209,7 @@ def fiml_batch(values: Floats, observed: Flags, k: int) -> FimlFits:
         np.full((replications, k), np.nan),
         np.full((replications, k, k), np.nan),
         np.full((replications, k), np.nan),
+        np.full(replications, np.nan),
         np.zeros((replications, variables), np.int64),
         np.zeros(replications, np.int64),
     )
