@@ -16,6 +16,7 @@ from fastmc.errors import InputError
 from fastmc.methods.execution import Execution
 from fastmc.methods.method import BIASED_BASELINE, Handler, Method, Setting
 from fastmc.methods.mi.bootstrap import DEFAULT_M, IMPUTATIONS_EACH, BootstrapPooling
+from fastmc.methods.mi.choices import IMPROPER
 
 _BIASED = "this imputation is a baseline known to be biased"
 
@@ -106,4 +107,5 @@ class ImputationMethod(Method):
             return results
 
         in_blocks = drawer.in_blocks and not bootstrap  # whose resamples make a block
-        return Handler(fit, drawer.notes, in_blocks, drawer.runs_user_code, drawer.m, drawer.imputers)
+        notes = tuple(note for note in drawer.notes if not (bootstrap and note.endswith(IMPROPER)))
+        return Handler(fit, notes, in_blocks, drawer.runs_user_code, drawer.m, drawer.imputers)

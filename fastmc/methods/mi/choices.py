@@ -53,9 +53,12 @@ def read_inputs(texts: Iterable[str], columns: Sequence[Column]) -> list[Express
     return [variable(names[text]) if text in names else read_expression(text, columns) for text in texts]
 
 
+IMPROPER = "draws no parameters, so pooled intervals are too short"  # by Rubin's rules
+
+
 def improper_notes(imputers: Iterable[Imputer]) -> tuple[str, ...]:
     names = sorted({imputer.name for imputer in imputers if not imputer.proper})
-    return tuple(f"{name} draws no parameters, so pooled intervals are too short" for name in names)
+    return tuple(f"{name} {IMPROPER}" for name in names)
 
 
 def load_imputer(imputer: Imputer) -> None:
