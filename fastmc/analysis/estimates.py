@@ -259,8 +259,8 @@ class Estimates:
         found = wald(self.fits, weights)
         if np.isnan(found.statistic[0]) and np.isfinite(found.estimate).all():
             raise InputError(
-                f"the covariance matrix of the {len(weights)} tested coefficients is singular, as it is with "
-                "too few clusters or resamples; test fewer at a time"
+                "the covariance matrix of the tested coefficients is singular, as with a perfect fit, or "
+                "too few clusters or resamples for so many at a time"
             )
         return WaldTest(float(found.statistic[0]), float(found.df[0]), float(found.p_value[0]), len(weights))
 

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from fastmc.analysis.cases import KeptRows
 from fastmc.analysis.fits import Details, Fits, NamedTable
 from fastmc.analysis.regression import Regression
 from fastmc.core.batch import Batch
@@ -86,12 +87,13 @@ def _weights_table(cases: Cases, probability: Floats, r: int) -> NamedTable:
     return NamedTable(heading, pd.DataFrame(summary, ["weight"]))
 
 
-def _as_fits(cases: Cases, fitted: WeightedFits, models: Sequence[str], uses_all: bool) -> Fits:
+def _as_fits(batch: Batch, cases: Cases, fitted: WeightedFits, models: Sequence[str], uses_all: bool) -> Fits:
     counted = cases.weight > 0 if cases.weight.size else np.ones_like(cases.complete)
     complete, k = (counted & cases.complete).sum(axis=1), fitted.estimate.shape[1]
     df = np.minimum(fitted.df, np.minimum(complete - k, fitted.units - 1)[:, None]).clip(1.0)
     with np.errstate(divide="ignore", invalid="ignore"):
         shortfall = np.fmax(fitted.jackknife / fitted.covariance.diagonal(axis1=1, axis2=2), 1.0)
+        inverse = np.where(cases.complete, 1 / fitted.probability, 0.0)
 
     def details(r: int) -> Details:
         found = Details(list(models))
@@ -107,6 +109,7 @@ def _as_fits(cases: Cases, fitted: WeightedFits, models: Sequence[str], uses_all
         counted.sum(axis=1) if uses_all else complete,
         notes={r: [_CAUSES[fitted.cause[r]]] for r in np.flatnonzero(fitted.cause).tolist()},
         details=details,
+        cases=KeptRows(batch, inverse, stand_for_all=True),
     )
 
 
@@ -170,7 +173,7 @@ class Ipw(AuxiliaryMethod):
             SCORES.load(family)
             cases = _cases(analysis, missingness, batch)
             fitted = kernels.ipw_batch(cases, family, len(analysis.extra))
-            return _as_fits(cases, fitted, self._notes(missingness, setting), uses_all=False)
+            return _as_fits(batch, cases, fitted, self._notes(missingness, setting), uses_all=False)
 
         return fit
 
@@ -224,6 +227,6 @@ class Aipw(Ipw):
         def fit(batch: Batch) -> Fits:
             cases = _cases(analysis, missingness, batch)
             fitted = kernels.aipw_batch(cases, outcome(batch.values), FAMILIES.number(analysis.family))
-            return _as_fits(cases, fitted, models, uses_all=True)
+            return _as_fits(batch, cases, fitted, models, uses_all=True)
 
         return fit

@@ -4,6 +4,8 @@ import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from fastmc.analysis.analysis import Analysis
 from fastmc.analysis.fits import CONFIDENCE, Fits
 from fastmc.analysis.function import FunctionAnalysis
@@ -14,6 +16,7 @@ from fastmc.core.columns import Column, locate
 from fastmc.core.functions import Factors
 from fastmc.core.options import Names, Options, at
 from fastmc.errors import InputError, unknown
+from fastmc.formulas.expressions import Design, Expression
 from fastmc.methods.execution import Execution
 from fastmc.methods.method import Handler
 from fastmc.populations.population import Population
@@ -26,6 +29,7 @@ from fastmc.study.truth import (
     large_sample_truth,
     stated_truth,
 )
+from fastmc_kernels import SINGULAR
 
 Truth = Callable[[], TrueValues] | None  # None stands for each replication's complete-data estimate
 
@@ -120,14 +124,32 @@ def read_analysis(
     return analysis, _truth(options, population, analysis, known)
 
 
+def _not_negative(analysis: Analysis) -> dict[str, Expression]:
+    if not isinstance(analysis, Regression):
+        return {}
+    parts = {"a weight": analysis.weights} if analysis.weights else {}
+    if analysis.family.not_negative and analysis.family.has_event:  # counts are so by their kind
+        parts["a time"] = analysis.y.expressions[0]
+    return parts
+
+
+def _fail_negative(fits: Fits, parts: Mapping[str, Expression], batch: Batch) -> Fits:
+    """What is an error on a user's table fails its replication here, though a fit might go through."""
+    for what, expression in parts.items():
+        for r in np.flatnonzero((Design([expression])(batch.values) < 0).any(axis=(1, 2))).tolist():
+            fits.withhold(r, np.ones(fits.estimate.shape[1], bool), SINGULAR, f"{what} is negative")
+    return fits
+
+
 def reporting(handler: Handler, analyses: Sequence[Analysis]) -> Handler:
     """A method fits coefficients alone. Estimands and other levels follow from those, whatever the method."""
-    if all(not analysis.estimands and analysis.level == CONFIDENCE for analysis in analyses):
+    signs = [_not_negative(analysis) for analysis in analyses]
+    if not any(signs) and all(not one.estimands and one.level == CONFIDENCE for one in analyses):
         return handler
 
     def fit(execution: Execution, batch: Batch) -> list[Fits]:
-        results = handler.fit(execution, batch)
-        return [analysis.report(fits, batch) for analysis, fits in zip(analyses, results, strict=True)]
+        results = zip(analyses, handler.fit(execution, batch), signs, strict=True)
+        return [analysis.report(_fail_negative(fits, parts, batch), batch) for analysis, fits, parts in results]
 
     levels = [
         f"the intervals of {analysis.title} are at {100 * analysis.level:g}%, which is their nominal coverage"

@@ -40,6 +40,14 @@ def test_the_pooling_agrees_with_a_plain_analysis_of_variance():
     assert 0 < fit.r_squared < 1
 
 
+def test_no_note_calls_its_intervals_too_short():
+    notes = [
+        *bootstrapped("y ~ x1", methods={"y": "norm-nob"}).notes,
+        *bootstrapped("y ~ x1", method="regression").notes,
+    ]
+    assert not [note for note in notes if "too short" in note or "too small" in note]
+
+
 def test_workers_change_nothing(monkeypatch):
     monkeypatch.setattr("fastmc.methods.mi.bootstrap._QUICK_VALUES", 0)
     first, second = (bootstrapped("y ~ x1", m=40, workers=workers).table for workers in (1, 2))

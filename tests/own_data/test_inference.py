@@ -206,6 +206,30 @@ def test_deleted_rows_count_nowhere():
     assert fit.r_squared == expected.r_squared
 
 
+def test_methods_that_keep_all_rows_average_over_all():
+    full = TABLE[["y", "x1", "x2"]]
+    holes = full.assign(y=full["y"].mask((full["x1"] > 0) & (full.index % 3 > 0)))
+    for method in ("fiml", "ipw", "aipw"):
+        fit = fastmc.fit("y ~ x1 * x2", holes, method=method)
+        expected = fit.contrast({"x2": 1, "x1:x2": full["x1"].mean()})
+        assert_allclose(fit.marginal("x2"), expected)
+    for formula in ("y ~ x1 * x2", "y ~ 0 + x1"):
+        assert_allclose(
+            fastmc.fit(formula, full, method="fiml").r_squared, fastmc.fit(formula, full).r_squared
+        )
+
+
+def test_weighted_rows_stand_for_those_without_a_covariate():
+    data = TABLE[["y", "x1", "x2", "b"]].assign(
+        x1=TABLE["x1"].mask((TABLE["b"] == 1) & (TABLE.index % 2 > 0))
+    )
+    weights = 1 / data["x1"].notna().groupby(data["b"]).transform("mean")
+    fit = fastmc.fit("y ~ x1 * x2", data, method="ipw", missingness="b")
+    expected = fastmc.fit("y ~ x1 * x2", data.assign(w=weights), weights="w")
+    assert_allclose(fit.marginal("x2")["estimate"], expected.marginal("x2")["estimate"])
+    assert_allclose(fit.r_squared, expected.r_squared)
+
+
 def test_the_level_reaches_every_interval(imputed):
     fit = imputed.fit(f"y ~ {TERMS}", level=0.9)
     for table in (fit.table, fit.contrast(B_VS_C), fit.marginal("g")):

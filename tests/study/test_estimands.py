@@ -129,3 +129,21 @@ def test_a_method_without_covariances_has_no_contrast():
 def test_a_mistake_gets_a_clear_error(changes, message):
     with pytest.raises(fastmc.InputError, match=message):
         one_cell(LINEAR, HOLES, ESTIMANDS | changes)
+
+
+@pytest.mark.parametrize(
+    ("analysis", "status"),
+    [
+        ({"formula": "Surv(abs(x), x > 100) ~ arm", "marginal": []}, "too-few-rows"),
+        ({"formula": "Surv(x, y > 0) ~ arm", "marginal": []}, "singular"),
+        ({"formula": "Surv(abs(x), y > 0) ~ arm + strata(rare)", "marginal": []}, "ok"),
+        ({"weights": "x > 0"}, "ok"),
+        ({"weights": "x > 100"}, "too-few-rows"),
+        ({"weights": "x"}, "singular"),
+    ],
+)
+def test_awkward_data_give_terms_and_estimands_a_status(analysis, status):
+    population = LINEAR | {"rare": {"dist": "categorical", "levels": ["a", "b", "c"], "p": [0.5, 0, 0.5]}}
+    usual = {"formula": "y ~ arm", "marginal": "arm", "tests": "arm", "truth": "complete-data"}
+    study = one_cell(population, HOLES, usual | analysis, {"listwise": {}})
+    assert set(fastmc.run(study, replications=2, progress=False).estimates()["status"]) == {status}
