@@ -149,7 +149,9 @@ def reporting(handler: Handler, analyses: Sequence[Analysis]) -> Handler:
 
     def fit(execution: Execution, batch: Batch) -> list[Fits]:
         results = zip(analyses, handler.fit(execution, batch), signs, strict=True)
-        return [analysis.report(_fail_negative(fits, parts, batch), batch) for analysis, fits, parts in results]
+        return [
+            analysis.report(_fail_negative(fits, parts, batch), batch) for analysis, fits, parts in results
+        ]
 
     levels = [
         f"the intervals of {analysis.title} are at {100 * analysis.level:g}%, which is their nominal coverage"

@@ -83,7 +83,7 @@ class ChainedEquations:
             check_size(self.model.plan, [column.name for column in self.model.columns], has_holes)
 
     def drawer(self) -> Drawer:
-        notes = (NO_EXCLUSION,) if self.model.lacks_exclusion else ()
+        notes: tuple[str, ...] = (NO_EXCLUSION,) if self.model.lacks_exclusion else ()
         pairs = zip(self.model.used, self.model.columns, self.model.imputers, strict=True)
         imputers = {
             column.name: imputer.name for j, column, imputer in pairs if j in self._setting.incomplete
