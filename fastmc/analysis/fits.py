@@ -33,6 +33,7 @@ class Details:
     loglik: float | None = None
     title: str = ""  # what to add to the fit's own
     seed: int | None = None  # if the fit depends on it
+    explains_failure: bool = False  # so that the usual cause of its status would mislead
     r_squared: float | None = None  # from a method that has no complete rows to compute it on
 
 

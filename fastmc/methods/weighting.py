@@ -96,7 +96,8 @@ def _as_fits(batch: Batch, cases: Cases, fitted: WeightedFits, models: Sequence[
         inverse = np.where(cases.complete, 1 / fitted.probability, 0.0)
 
     def details(r: int) -> Details:
-        found = Details(list(models))
+        is_explained = fitted.cause[r] in (kernels.SOME_NEVER, kernels.OUTCOME_OPEN)
+        found = Details(list(models), explains_failure=is_explained)
         if fitted.status[r] <= BOUNDARY:
             found.tables["weights"] = _weights_table(cases, fitted.probability[r], r)
         return found

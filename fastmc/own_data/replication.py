@@ -148,6 +148,8 @@ class Replication:
         status = int(fits.status[0])
         if status == SINGULAR:
             self.check_finite()
+        if fits.details(0).explains_failure:
+            return []
         if status == TOO_FEW_ROWS and (cause := lack_of_rows(self.analysis, self.batch)):
             return [cause]
         if status == SEPARATED and not self.analysis.has_binary_outcome:

@@ -117,6 +117,7 @@ def test_probabilities_at_their_limits(method):
     never = fit(data.assign(g=lost & first), "a + g")
     assert (never.status, never.table["estimate"].count()) == ("separated", 0)
     assert "never complete" in never.notes[0]
+    assert not any("no maximum" in note for note in never.notes)
     always = fit(data.assign(g=~lost & first), "a + g")
     assert always.status == "boundary"
     assert np.isfinite(always.table).all(axis=None)
