@@ -135,3 +135,12 @@ def test_close_columns_whose_holes_overlap_in_part(noise):
     short = fastmc.mice(holes, m=2, iterations=5, seed=1)
     assert short.iterations == 5
     assert ("biased at 5" if noise > 0.5 else "drawn as a block") in short.notes[0]
+
+
+def test_a_long_table_finds_its_blocks_from_a_pilot_on_some_rows():
+    rng = np.random.default_rng(1)
+    a, noise, c = rng.normal(size=(3, 9000))
+    data = pd.DataFrame({"a": a, "b": a + 0.2 * noise, "c": c + a}).mask(rng.random((9000, 3)) < 0.4)
+    imputed = fastmc.mice(data, m=2, seed=1)
+    assert any("'a', 'b' are closely related" in note for note in imputed.notes)
+    assert imputed.complete(0).eval("b - a").std() == pytest.approx(0.2, abs=0.01)

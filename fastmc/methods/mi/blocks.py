@@ -4,18 +4,20 @@ Where related columns' holes overlap in part, each pattern of them is drawn as a
 without the others, the second given the first, and so on. Any imputer serves, and no relation is solved.
 """
 
+import copy
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from fastmc.core.batch import Batch
+from fastmc.methods.mi.auxiliary import bearable, effective_rows
 from fastmc.methods.mi.linear_search import precision_of
 from fastmc_kernels import IMPUTERS, Plan
 from fastmc_kernels.chained.chain import Schedule
 from fastmc_kernels.chained.mixing import needed_sweeps
 from fastmc_kernels.chained.schedule import nested_schedule
-from fastmc_kernels.chained.survey import MOST_PLAIN_SWEEPS, blind_spots, thinned_design
+from fastmc_kernels.chained.survey import MOST_PLAIN_SWEEPS, blind_spots, thinned_design, thinning
 from fastmc_kernels.compiler.jit import Flags, Floats, Integers
 
 _RELATED = 0.5  # a partial correlation, below which five sweeps mix well
@@ -109,6 +111,21 @@ class Planner:
         return [
             np.flatnonzero(self._families == f).tolist() for f in np.unique(self._families[self._in_block])
         ]
+
+    def for_pilot(self, data: Batch) -> tuple[Batch, Schedule, int]:
+        """Every so many rows, their steps, and how many: just those that `arrange` reads, if they suffice."""
+        step = thinning(self._holes.shape[1])
+        if step > 1:
+            sample = Batch(data.columns, data.values[..., ::step].copy(), data.observed[..., ::step].copy())
+            coefficients = self._plan.predictors @ np.maximum(self._plan.levels - 1, 1)
+            if all(
+                not sample.observed[0, j].all() and bearable(effective_rows(sample, j))[0] >= coefficients[j]
+                for j in np.flatnonzero(self._holes.any(axis=1)).tolist()
+            ):
+                thinned = copy.copy(self)
+                thinned._values, thinned._holes = sample.values[0], ~sample.observed[0]
+                return sample, thinned.schedule(), step
+        return data, self.schedule(), 1
 
     def arrange(self, completed: Floats, at_least: int) -> int:
         """Form the blocks that a completed data set calls for; returns the sweeps that are needed then."""

@@ -11,6 +11,7 @@ from fastmc.methods.mi.dependencies import Dependencies
 from fastmc.methods.mi.model import ImputationModel
 from fastmc.methods.mi.running import Outcome, Runner, combined
 from fastmc_kernels import OK
+from fastmc_kernels.chained.chain import Schedule
 from fastmc_kernels.compiler.jit import Floats, Generator, Integers
 
 _PILOT_SWEEPS = np.array([5])
@@ -44,10 +45,12 @@ class PlannedChains:
     def _names(self, places: Sequence[int]) -> str:
         return quoted(self._model.columns[j].name for j in places)
 
-    def _complete(self, rng: Generator, iterations: Integers, trace: Floats) -> tuple[Outcome, Floats]:
-        values, holes = self.data.values[0, : self._p].copy(), ~self.data.observed[0, : self._p]
+    def _complete(
+        self, rng: Generator, data: Batch, schedule: Schedule, iterations: Integers, trace: Floats
+    ) -> tuple[Outcome, Floats]:
+        values, holes = data.values[0, : self._p].copy(), ~data.observed[0, : self._p]
         out = np.empty((1, 1, np.count_nonzero(holes)))
-        outcome = self._run(rng, self.plan, self.schedule, self.data, iterations, out, trace)
+        outcome = self._run(rng, self.plan, schedule, data, iterations, out, trace)
         values[holes] = out[0, 0]
         return outcome, values
 
@@ -58,7 +61,12 @@ class PlannedChains:
         """
         needed, has_holes = at_least, np.logical_not(self.data.observed[0].all(axis=1))
         if np.count_nonzero(has_holes) > 1:
-            outcome, completed = self._complete(rng, _PILOT_SWEEPS, np.empty((1, 0, 0, 2)))
+            if self._model.choices.knowledge:  # whose rules go by row
+                sample, schedule, step = self.data, self.schedule, 1
+            else:
+                sample, schedule, step = self._planner.for_pilot(self.data)
+            completed, no_trace = np.zeros(self._missing.shape), np.empty((1, 0, 0, 2))
+            outcome, completed[:, ::step] = self._complete(rng, sample, schedule, _PILOT_SWEEPS, no_trace)
             if outcome.status[0] == OK:
                 needed = self._planner.arrange(completed, at_least)
                 self.schedule = self._planner.schedule()
@@ -82,7 +90,7 @@ class PlannedChains:
         return self._found.changes_values
 
     def _draw_one(self, rng: Generator, iterations: Integers, out: Floats, trace: Floats) -> Outcome:
-        outcome, values = self._complete(rng, iterations, trace)
+        outcome, values = self._complete(rng, self.data, self.schedule, iterations, trace)
         if outcome.status[0] == OK:
             self._found.restore(rng, values)
             imputed = values[self._missing]

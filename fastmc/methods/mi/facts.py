@@ -145,10 +145,10 @@ class FactFinder:
             if must_choose[r]:
                 helpers = choose_auxiliary(own, helpers, self._own)
             verdict = Verdict.joined(judge_columns(own, *selection) for selection in self._selections)
-            return self._facts(helpers + guides, incomplete)._replace(
-                unseen=frozenset(unseen.get(r, ())),
-                verdict=verdict,
-                squared=tuple(j for j in is_curved[r].nonzero()[0].tolist() if j in helpers),
+            squared = tuple(j for j in is_curved[r].nonzero()[0].tolist() if j in helpers)
+            # These are complete here, even if other replications have holes in them.
+            return self._facts(helpers + guides, incomplete.difference(squared))._replace(
+                unseen=frozenset(unseen.get(r, ())), verdict=verdict, squared=squared
             )
 
         usual = self._facts(self._helpers(self._setting.incomplete) + guides, self._setting.incomplete)
