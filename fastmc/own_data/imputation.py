@@ -14,7 +14,7 @@ from fastmc.core.frames import encode, holds_numbers
 from fastmc.core.text import quoted
 from fastmc.errors import InputError, whole_number
 from fastmc.methods.method import EVERY_COLUMN
-from fastmc.methods.mi.chains import ChainImputations
+from fastmc.methods.mi.chain_run import ChainImputations
 from fastmc.methods.mi.mice import Mice
 from fastmc.methods.mi.model import ImputationModel
 from fastmc.own_data.arguments import Table, known, mentioned, read_frame, read_seed

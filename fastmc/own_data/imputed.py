@@ -19,7 +19,7 @@ from fastmc.core.options import listed
 from fastmc.core.text import quoted
 from fastmc.errors import InputError, whole_number
 from fastmc.methods.mi.caveats import caveats, supports
-from fastmc.methods.mi.chains import ChainImputations
+from fastmc.methods.mi.chain_run import ChainImputations
 from fastmc.methods.mi.mixing import mixing_notes
 from fastmc.own_data import diagnostics
 from fastmc.own_data.arguments import Table, known, read_frame

@@ -24,7 +24,7 @@ from fastmc.own_data.formula import Formula
 from fastmc.own_data.hints import hints
 from fastmc.own_data.roles import check_not_numbers
 from fastmc_kernels import NOT_CONVERGED, SEPARATED, SINGULAR, TOO_FEW_ROWS, Family
-from fastmc_kernels.compatible.margins import PILE
+from fastmc_kernels.compatible.margins import is_pile
 
 _LARGEST = 1e150  # whose square is still finite
 _MOST_CAUSES = 20
@@ -47,8 +47,9 @@ def _has_few_values(series: pd.Series) -> bool:
     """Whether it is a short scale, with cases enough at both ends to show that nothing lies beyond them."""
     if not (series.hasnans and holds_numbers(series)) or series.iloc[:100].nunique() > FEW_VALUES:
         return False
-    counts = series.value_counts().sort_index()
-    return 2 <= len(counts) <= FEW_VALUES and min(counts.iloc[0], counts.iloc[-1]) >= PILE
+    counts = series.value_counts().sort_index().tolist()
+    ends = (counts[:2], counts[:-3:-1])
+    return 2 <= len(counts) <= FEW_VALUES and all(is_pile(*end, sum(counts)) for end in ends)
 
 
 def _describe(name: str, series: pd.Series, is_factor: bool, may_be_binary: bool) -> Column:

@@ -7,12 +7,10 @@ run of replications goes to the kernels in one call. The others are searched for
 import functools
 import itertools
 from collections.abc import Hashable, Iterable, Iterator
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from fastmc.analysis.fits import Details
 from fastmc.analysis.imputations import Imputations
 from fastmc.core.batch import Batch
 from fastmc.core.functions import Failure
@@ -20,47 +18,23 @@ from fastmc.core.text import quoted
 from fastmc.errors import InputError
 from fastmc.methods.execution import Execution
 from fastmc.methods.method import Setting
-from fastmc.methods.mi.adjustments import adjustment_notes, collinearity_notes
 from fastmc.methods.mi.base import Drawer
 from fastmc.methods.mi.caveats import caveats, compatibility_notes
+from fastmc.methods.mi.chain_run import NOT_FINITE, ChainImputations, ChainRun
 from fastmc.methods.mi.choices import Choices, improper_notes
-from fastmc.methods.mi.closer_look import PlannedChains
 from fastmc.methods.mi.facts import FactFinder, Facts
-from fastmc.methods.mi.mixing import DEFAULT_ITERATIONS, mixing_notes, sweeps_note
-from fastmc.methods.mi.model import ImputationModel
-from fastmc.methods.mi.running import Outcome, check_size, combined, describe_chains, load_imputers, runner
+from fastmc.methods.mi.mixing import DEFAULT_ITERATIONS
+from fastmc.methods.mi.model import COMPUTED, ImputationModel
+from fastmc.methods.mi.running import check_size
 from fastmc.methods.selection import NO_EXCLUSION
-from fastmc_kernels import IMPUTERS, OK, SINGULAR, STATUS_NAMES, TOO_FEW_ROWS
+from fastmc_kernels import IMPUTERS, SINGULAR
 from fastmc_kernels.batches import survey_batch
-from fastmc_kernels.chained.schedule import no_schedule
 from fastmc_kernels.chained.survey import UNSURE
-from fastmc_kernels.compiler.jit import Floats, Generator, Integers
-from fastmc_kernels.guided_batches import NO_START, THE_ANALYSIS
-from fastmc_kernels.imputers.in_python import calling_back
+from fastmc_kernels.compiler.jit import Integers
 from fastmc_kernels.status import ERROR
 
-COMPUTED = "computed"  # stands for an imputer's name
 _KEPT_MODELS = 32
 _NOT_FINITE = UNSURE - 1
-_NOT_FINITE_NOTE = "a term of the model is not finite in some rows, as the log of 0 is not"
-
-
-@dataclass
-class ChainImputations(Imputations):
-    """With the model of the last replication and, if the execution keeps them, its traces."""
-
-    model: ImputationModel | None = None
-    iterations: int = 0
-    methods: dict[str, str] = field(default_factory=dict)  # each column's imputer
-    is_exact: bool = False  # whether a chain is a single draw, with nothing to converge
-    traces: dict[str, Floats] = field(default_factory=dict)  # of the columns that a chain imputed
-
-    def mixing_notes(self) -> list[str]:
-        return [] if self.is_exact else mixing_notes(self.traces)
-
-    def note(self, r: int, notes: Iterable[str]) -> None:
-        for note in notes:
-            self.notes.setdefault(r, []).append(note)
 
 
 def _runs(keys: Iterable[Hashable]) -> Iterator[tuple[slice, Any]]:
@@ -70,23 +44,6 @@ def _runs(keys: Iterable[Hashable]) -> Iterator[tuple[slice, Any]]:
         stop = start + len(list(members))
         yield slice(start, stop), key
         start = stop
-
-
-def _cause(model: ImputationModel, status: int, culprit: int) -> str:
-    """Why chains failed. A rule that cannot be met, or a broken imputer, is the user's to correct."""
-    if culprit == THE_ANALYSIS:
-        return (
-            f"cannot impute to suit the analysis, whose fit to the completed data is {STATUS_NAMES[status]}"
-        )
-    if culprit >= len(model.columns):
-        return _NOT_FINITE_NOTE
-    name = model.columns[culprit].name
-    if status == NO_START and model.guidance:
-        raise InputError(f"no observed value of {name!r} lets one of the rows that lack it obey the rules")
-    if not 0 < status < ERROR:
-        raise InputError(f"the imputer of {name!r} returned {status}, which is not a status")
-    advice = "it has too few observed values" if status == TOO_FEW_ROWS else "try another imputer"
-    return f"cannot impute column {name!r} ({STATUS_NAMES[status]}): {advice}"
 
 
 class ChainedEquations:
@@ -180,103 +137,10 @@ class ChainedEquations:
             first, verdict = own.start + run.start, needed[run.start]
             if verdict == _NOT_FINITE:
                 result.status[first] = SINGULAR
-                result.note(first, [_NOT_FINITE_NOTE])
+                result.note(first, [NOT_FINITE])
                 continue
             places = slice(first, own.start + run.stop)
             try:
-                self._run(execution, model, data[run], needed[run], places, result)
+                ChainRun(model, data[run], needed[run], self._asked, places, result).draw(execution)
             except InputError as error:
                 self._refuse(result, places, error)
-
-    def _run(
-        self,
-        execution: Execution,
-        model: ImputationModel,
-        data: Batch,
-        needed: Integers,
-        own: slice,
-        result: ChainImputations,
-    ) -> None:
-        """Impute plain replications, or one that needs a search."""
-        plan, planned, out = model.plan, None, result.values[own]
-        run = runner(model.guidance, result.batch[own])
-        if needed[0] == UNSURE:
-            planned = PlannedChains(model, data, run, self._choices.baseline is not None)
-            plan = planned.plan
-        has_holes = np.logical_not((planned.data if planned else data).observed.all(axis=(0, 2)))
-        check_size(plan, [column.name for column in model.columns], has_holes)
-        has_imputer = has_holes & ~np.isin(range(len(has_holes)), [*map(model.used.index, model.samplers)])
-        load_imputers(plan, has_imputer)
-        if planned:
-            with calling_back(model.imputers):
-                needed = np.array([planned.arrange(execution.rng, self._at_least)])
-            result.note(own.start, planned.notes)
-        iterations = self._iterations(model, needed, own, result)
-
-        traced = len(model.columns) if execution.keeps_traces else 0
-        trace = np.full((self.m, iterations.max(), traced, 2), np.nan)
-
-        def work(rng: Generator, chains: slice) -> Outcome:
-            with calling_back(model.imputers):
-                if planned:
-                    return planned.draw(rng, iterations, out[:, chains], trace[chains])
-                return run(rng, plan, no_schedule(), data, iterations, out[:, chains], trace[chains])
-
-        steps = len(planned.schedule.columns) if planned else int(has_holes.sum())
-        share_a_fit = (
-            steps <= 1
-            and not model.guidance
-            and not (planned and (planned.changes_values or planned.schedule.borrowed.any()))
-        )
-        rows, copies = data.values.shape[2], 2 if planned else 1
-        chains = describe_chains(plan, rows, self.m, trace.shape[1], share_a_fit, copies)
-        outcome = combined(execution.each_chain(work, chains))
-        self._conclude(model, data, outcome, own, result)
-        if execution.keeps_traces:
-            computed = planned.computed if planned else ()
-            result.methods = {
-                column.name: COMPUTED if place in computed else model.name_of_imputer(place, plan)
-                for place, column in enumerate(model.columns)
-            }
-            result.methods |= {
-                result.batch.columns[j].name: COMPUTED for j in self._choices.knowledge.derived
-            }
-            self._keep_traces(model, data, outcome, trace, result)
-            result.is_exact = int(has_holes.sum()) <= 1 and not model.samplers
-
-    def _iterations(
-        self, model: ImputationModel, needed: Integers, own: slice, result: ChainImputations
-    ) -> Integers:
-        """Each replication's, from those that its related columns need."""
-        most = needed
-        if model.target and model.samplers:
-            most = np.maximum(needed, model.target.sweeps(result.batch[own], model.samplers))
-        for r in np.flatnonzero(most > self._at_least).tolist():
-            if most[r] == needed[r] or self._asked:
-                result.note(own.start + r, [sweeps_note(most[r], self._asked, most[r] == needed[r])])
-        return most if self._asked is None else np.full(len(needed), self._asked)
-
-    def _conclude(
-        self, model: ImputationModel, data: Batch, outcome: Outcome, own: slice, result: ChainImputations
-    ) -> None:
-        result.status[own] = outcome.status
-        for r in np.flatnonzero(outcome.adjusted.any(axis=(1, 2))).tolist():
-            result.note(own.start + r, adjustment_notes(outcome.adjusted[r], model))
-        for r in np.flatnonzero(outcome.status != OK).tolist():
-            result.note(own.start + r, [_cause(model, outcome.status[r], outcome.culprit[r])])
-        if model.recodes:
-            for r in np.flatnonzero(outcome.status == OK).tolist():
-                model.decode(result.values[own.start + r], data[r : r + 1], result.batch[own][r : r + 1])
-
-    def _keep_traces(
-        self, model: ImputationModel, data: Batch, outcome: Outcome, trace: Floats, result: ChainImputations
-    ) -> None:
-        traces = {
-            column.name: trace[:, :, place]
-            for place, column in enumerate(model.columns)
-            if not np.isnan(trace[0, 0, place, 0])
-        }
-        result.iterations, result.traces = trace.shape[1], traces
-        if self._choices.baseline is None and outcome.status[0] == OK:
-            result.note(0, collinearity_notes(data, outcome.adjusted[0]))
-            result.details = lambda r: Details(result.mixing_notes())

@@ -1,27 +1,21 @@
 """Whether an analysis needs imputations made to suit it, and each column's part in them."""
 
-import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from fastmc.analysis.regression import Regression
-from fastmc.core.batch import Batch
 from fastmc.core.columns import Column
 from fastmc.formulas.expressions import Design, Expression, add, constant, indicator, variable
 from fastmc.formulas.rewriting import has_steps, is_linear
 from fastmc.methods.mi.choices import Choices
 from fastmc_kernels import IMPUTERS, Imputer, Kind
-from fastmc_kernels.chained.mixing import MOST_ITERATIONS
 from fastmc_kernels.compatible import state
-from fastmc_kernels.compiler.jit import Integers
 from fastmc_kernels.imputers import LOGREG, NORM, POLR, POLYREG
 
 MOST_ENUMERATED = 50  # levels of a covariate
 FEW_VALUES = 8  # up to so many, the values of a numeric covariate are enumerated too
-_LEAST_SWEEPS = 15
-_NEGLIGIBLE = 0.05  # of a standard error
 
 
 @dataclass(frozen=True)
@@ -156,16 +150,3 @@ class Target:
         if j in choices.delta and j in choices.knowledge.named:  # a shift afterwards could break a rule
             return state.BY_IMPUTER
         return {None: state.NUMBER, NORM: state.NORMAL_NUMBER}.get(number, state.BY_IMPUTER)
-
-    def sweeps(self, batch: Batch, drawn: Iterable[int]) -> Integers:
-        """How many each replication needs.
-
-        A fit to completed data forgets its start as fast as its information is observed. Where a share f
-        of the rows lack a term or the outcome, that is about (1 - f)^2, if the holes depend on the outcome.
-        """
-        drawn = set(drawn)
-        inputs = {term.inputs for term in (*self.terms, self.outcome[0]) if term.inputs & drawn}
-        shares = [batch.complete_rows(own | self.in_outcome).mean(axis=1) for own in inputs]
-        kept = (1 - np.min(shares, axis=0, initial=1.0) ** 2).clip(1e-3, 1 - 1e-3)
-        needed = math.log(_NEGLIGIBLE / math.sqrt(batch.values.shape[2])) / np.log(kept)
-        return np.ceil(needed).clip(_LEAST_SWEEPS, MOST_ITERATIONS).astype(np.int64)

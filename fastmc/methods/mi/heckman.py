@@ -14,7 +14,7 @@ from fastmc.formulas.formula import read_predictors
 from fastmc.methods.exclusions import assumption_note
 from fastmc.methods.heckman_ml import SelectionModel
 from fastmc.methods.method import EVERY_COLUMN, Mentions, Setting
-from fastmc.methods.mi.chains import ChainImputations
+from fastmc.methods.mi.chain_run import ChainImputations
 from fastmc.methods.mi.choices import Choices
 from fastmc.methods.mi.mice import Mice
 from fastmc_kernels import STATUS_NAMES

@@ -14,7 +14,8 @@ from fastmc.core.text import quoted
 from fastmc.errors import InputError
 from fastmc.methods.method import EVERY_COLUMN, AuxiliaryMethod, Handler, Mentions, Setting, joined
 from fastmc.methods.mi.base import Drawer, ImputationMethod
-from fastmc.methods.mi.chains import ChainedEquations, ChainImputations
+from fastmc.methods.mi.chain_run import ChainImputations
+from fastmc.methods.mi.chains import ChainedEquations
 from fastmc.methods.mi.choices import Choices, read_imputer, read_inputs
 from fastmc.methods.mi.compatibility import Target
 from fastmc.methods.mi.knowing import knowing

@@ -22,7 +22,7 @@ from fastmc_kernels.compatible.state import BY_IMPUTER
 from fastmc_kernels.compiler.jit import Flags, Floats
 from fastmc_kernels.imputers import DEFAULTS
 
-COMPATIBLE = "compatible"  # stands for an imputer's name
+COMPATIBLE, COMPUTED = "compatible", "computed"  # each stands for an imputer's name
 _HOLE = -1.0  # stands for a missing label, where that counts as a level
 
 

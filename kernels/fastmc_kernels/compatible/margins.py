@@ -12,13 +12,21 @@ from fastmc_kernels.compiler.lanes import WIDTH, first_of, load, store
 from fastmc_kernels.numerics.linalg import gather, mean_and_sd, mean_of
 from fastmc_kernels.numerics.sorting import MARGIN, SORTED, sort_donors
 
-PILE = 4  # equal values at an end, which show that nothing lies beyond it
+_LEAST_PILE, _SURE_PILE = 4, 0.03  # cases, and a share of all
 POWER_STEP = 0.1
 _LONGEST_STEP = 0.5
 _SKEWED = 2.5  # standard errors of a power from 1
 _FINE = 4.0  # an SD from which on whole numbers are as good as continuous
 _CASES_PER_SEGMENT = 25
 _END = 0.02  # the share of cases at each end whose values have no say in the knots
+
+
+def is_pile(cases: int, next_cases: int, n: int) -> bool:
+    """Whether so many of n cases at an end, beside those of the next value, show that nothing lies beyond."""
+    return cases >= _LEAST_PILE and (cases >= next_cases or cases >= _SURE_PILE * n)
+
+
+_is_pile = inlined(is_pile)
 
 
 @inlined
@@ -86,14 +94,21 @@ def _place_knots(values: Floats, powers: Floats, margin: np.record) -> None:
 
 
 @routine
+def _run_length(ordered: Floats, start: int, step: int) -> int:
+    """How many equal values begin at a place."""
+    place = start
+    while 0 <= place < len(ordered) and ordered[place] == ordered[start]:
+        place += step
+    return abs(place - start)
+
+
+@routine
 def _find_support(ordered: Floats, bounds: Floats, margin: np.record) -> tuple[int, int]:
     """Returns the range of the sorted values that lie in no pile. What is never negative stays so."""
-    first, stop = 1, len(ordered) - 1
-    while first < len(ordered) and ordered[first] == ordered[0]:
-        first += 1
-    while stop > 0 and ordered[stop - 1] == ordered[-1]:
-        stop -= 1
-    margin.piles_low, margin.piles_high = first >= PILE, len(ordered) - stop >= PILE
+    n = len(ordered)
+    first, stop = _run_length(ordered, 0, 1), n - _run_length(ordered, n - 1, -1)
+    margin.piles_low = _is_pile(first, _run_length(ordered, first, 1), n)
+    margin.piles_high = _is_pile(n - stop, _run_length(ordered, stop - 1, -1), n)
     if margin.piles_low:
         margin.low = ordered[0]
     elif ordered[0] >= 0.0 and bounds[0] == -math.inf:

@@ -1,0 +1,171 @@
+"""Running the chains of some replications that share a model, and saying how they went."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from fastmc.analysis.cases import CompletedRows
+from fastmc.analysis.fits import Details
+from fastmc.analysis.imputations import Imputations
+from fastmc.core.batch import Batch
+from fastmc.errors import InputError
+from fastmc.methods.execution import Execution
+from fastmc.methods.mi.adjustments import adjustment_notes, collinearity_notes
+from fastmc.methods.mi.closer_look import PlannedChains
+from fastmc.methods.mi.mixing import DEFAULT_ITERATIONS, mixing_notes, sweeps_note
+from fastmc.methods.mi.model import COMPUTED, ImputationModel
+from fastmc.methods.mi.running import Outcome, check_size, combined, describe_chains, load_imputers, runner
+from fastmc.methods.mi.sweeps import PILOT_SWEEPS, compatible_sweeps
+from fastmc_kernels import OK, STATUS_NAMES, TOO_FEW_ROWS
+from fastmc_kernels.chained.schedule import no_schedule
+from fastmc_kernels.chained.survey import UNSURE
+from fastmc_kernels.compiler.jit import Floats, Generator, Integers
+from fastmc_kernels.guided_batches import NO_START, THE_ANALYSIS
+from fastmc_kernels.imputers.in_python import calling_back
+from fastmc_kernels.status import ERROR
+
+NOT_FINITE = "a term of the model is not finite in some rows, as the log of 0 is not"
+_PILOT_BRANCH = 2**32 - 1  # no group of analyses has this number
+
+
+@dataclass
+class ChainImputations(Imputations):
+    """With the model of the last replication and, if the execution keeps them, its traces."""
+
+    model: ImputationModel | None = None
+    iterations: int = 0
+    methods: dict[str, str] = field(default_factory=dict)  # each column's imputer
+    is_exact: bool = False  # whether a chain is a single draw, with nothing to converge
+    traces: dict[str, Floats] = field(default_factory=dict)  # of the columns that a chain imputed
+
+    def mixing_notes(self) -> list[str]:
+        return [] if self.is_exact else mixing_notes(self.traces)
+
+    def note(self, r: int, notes: Iterable[str]) -> None:
+        for note in notes:
+            self.notes.setdefault(r, []).append(note)
+
+
+def _cause(model: ImputationModel, status: int, culprit: int) -> str:
+    """Why chains failed. A rule that cannot be met, or a broken imputer, is the user's to correct."""
+    if culprit == THE_ANALYSIS:
+        return (
+            f"cannot impute to suit the analysis, whose fit to the completed data is {STATUS_NAMES[status]}"
+        )
+    if culprit >= len(model.columns):
+        return NOT_FINITE
+    name = model.columns[culprit].name
+    if status == NO_START and model.guidance:
+        raise InputError(f"no observed value of {name!r} lets one of the rows that lack it obey the rules")
+    if not 0 < status < ERROR:
+        raise InputError(f"the imputer of {name!r} returned {status}, which is not a status")
+    advice = "it has too few observed values" if status == TOO_FEW_ROWS else "try another imputer"
+    return f"cannot impute column {name!r} ({STATUS_NAMES[status]}): {advice}"
+
+
+class ChainRun:
+    """Plain replications, or one that needs a search: those at `own` in `result`, with `data` encoded.
+
+    `needed` has what their survey found, and `asked` the user's number of sweeps, if any.
+    """
+
+    def __init__(
+        self,
+        model: ImputationModel,
+        data: Batch,
+        needed: Integers,
+        asked: int | None,
+        own: slice,
+        result: ChainImputations,
+    ) -> None:
+        self._model, self._data, self._needed, self._asked = model, data, needed, asked
+        self._own, self._result, self._batch = own, result, result.batch[own]
+        self._run, self._planned, self._plan = runner(model.guidance, self._batch), None, model.plan
+        if needed[0] == UNSURE:
+            self._planned = PlannedChains(model, data, self._run, model.choices.baseline is not None)
+            self._plan = self._planned.plan
+        has_holes = np.logical_not((self._planned.data if self._planned else data).observed.all(axis=(0, 2)))
+        self._incomplete = int(has_holes.sum())
+        check_size(self._plan, [column.name for column in model.columns], has_holes)
+        has_holes[[model.used.index(j) for j in model.samplers]] = False
+        load_imputers(self._plan, has_holes)
+
+    def _work(self, rng: Generator, iterations: Integers, out: Floats, trace: Floats) -> Outcome:
+        with calling_back(self._model.imputers):
+            if self._planned:
+                return self._planned.draw(rng, iterations, out, trace)
+            return self._run(rng, self._plan, no_schedule(), self._data, iterations, out, trace)
+
+    def _decode(self, outcome: Outcome, values: Floats) -> None:
+        if self._model.recodes:
+            for r in np.flatnonzero(outcome.status == OK).tolist():
+                self._model.decode(values[r], self._data[r : r + 1], self._batch[r : r + 1])
+
+    def _pilot(self, execution: Execution) -> Floats:
+        """Each replication completed once, by a short chain."""
+        out = np.zeros((len(self._data), 1, self._result.values.shape[2]))
+        rng, iterations = execution.branch(_PILOT_BRANCH).rng, np.full(len(out), PILOT_SWEEPS)
+        self._decode(self._work(rng, iterations, out, np.empty((1, 0, 0, 2))), out)
+        return next(CompletedRows(self._batch, self._result.left[self._own], out).pieces()).values
+
+    def _iterations(self, execution: Execution) -> Integers:
+        """Each replication's number of sweeps."""
+        model, related, at_least = self._model, self._needed, self._asked or DEFAULT_ITERATIONS
+        if self._planned:
+            with calling_back(model.imputers):
+                related = np.array([self._planned.arrange(execution.rng, at_least)])
+            self._result.note(self._own.start, self._planned.notes)
+        needed = related
+        if model.target and model.samplers:
+            completed = None if self._asked else self._pilot(execution)
+            needed = np.maximum(related, compatible_sweeps(model.target, self._batch, completed))
+        for r in np.flatnonzero(needed > at_least).tolist():
+            if (is_related := needed[r] == related[r]) or self._asked:
+                self._result.note(self._own.start + r, [sweeps_note(needed[r], self._asked, is_related)])
+        return needed if self._asked is None else np.full(len(needed), self._asked)
+
+    def _shares_a_fit(self) -> bool:
+        """Whether one fit serves every chain."""
+        planned = self._planned
+        if self._model.guidance or (planned and (planned.changes_values or planned.schedule.borrowed.any())):
+            return False
+        return (len(planned.schedule.columns) if planned else self._incomplete) <= 1
+
+    def draw(self, execution: Execution) -> None:
+        iterations, out, model = self._iterations(execution), self._result.values[self._own], self._model
+        m, traced = out.shape[1], len(model.columns) if execution.keeps_traces else 0
+        trace = np.full((m, iterations.max(), traced, 2), np.nan)
+        rows, copies = self._data.values.shape[2], 2 if self._planned or model.guidance else 1
+        chains = describe_chains(self._plan, rows, m, trace.shape[1], self._shares_a_fit(), copies)
+        outcome = combined(
+            execution.each_chain(
+                lambda rng, some: self._work(rng, iterations, out[:, some], trace[some]), chains
+            )
+        )
+        self._result.status[self._own], first = outcome.status, self._own.start
+        for r in np.flatnonzero(outcome.adjusted.any(axis=(1, 2))).tolist():
+            self._result.note(first + r, adjustment_notes(outcome.adjusted[r], model))
+        for r in np.flatnonzero(outcome.status != OK).tolist():
+            self._result.note(first + r, [_cause(model, outcome.status[r], outcome.culprit[r])])
+        self._decode(outcome, out)
+        if execution.keeps_traces:
+            self._keep_traces(outcome, trace)
+
+    def _keep_traces(self, outcome: Outcome, trace: Floats) -> None:
+        model, result = self._model, self._result
+        computed = self._planned.computed if self._planned else ()
+        result.methods = {
+            column.name: COMPUTED if place in computed else model.name_of_imputer(place, self._plan)
+            for place, column in enumerate(model.columns)
+        }
+        result.methods |= {self._batch.columns[j].name: COMPUTED for j in model.choices.knowledge.derived}
+        result.traces = {
+            column.name: trace[:, :, place]
+            for place, column in enumerate(model.columns)
+            if not np.isnan(trace[0, 0, place, 0])
+        }
+        result.iterations, result.is_exact = trace.shape[1], self._incomplete <= 1 and not model.samplers
+        if model.choices.baseline is None and outcome.status[0] == OK:
+            result.note(0, collinearity_notes(self._data, outcome.adjusted[0]))
+            result.details = lambda r: Details(result.mixing_notes())
