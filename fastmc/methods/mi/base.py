@@ -19,6 +19,7 @@ from fastmc.methods.mi.bootstrap import DEFAULT_M, IMPUTATIONS_EACH, BootstrapPo
 from fastmc.methods.mi.choices import IMPROPER
 
 _BIASED = "this imputation is a baseline known to be biased"
+_WATCHED = 10  # imputations of the data themselves beside a bootstrap, to see whether the chains mix
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Drawer:
 class ImputationMethod(Method):
     """All analyses share one set of imputations.
 
-    With bootstrap pooling, `m` counts the imputations of all resamples, and `drawer` finds it set to 2.
+    With bootstrap pooling, `m` counts the imputations of all resamples, and `drawer` gets a copy with fewer.
     """
 
     m: Annotated[int, Field(ge=1, le=10_000)] = 1
@@ -81,11 +82,14 @@ class ImputationMethod(Method):
         return fits
 
     def _pooled_by(self, setting: Setting) -> tuple[Drawer, BootstrapPooling | None]:
+        """The drawer for the data themselves, and any bootstrap."""
         is_given = "m" in self.model_fields_set
         if self.pooling == "bootstrap":
-            drawer = self.model_copy(update={"m": IMPUTATIONS_EACH}).drawer(setting)
-            m = self.m if is_given else DEFAULT_M // IMPUTATIONS_EACH * max(drawer.m, IMPUTATIONS_EACH)
-            return drawer, BootstrapPooling(setting, drawer.draw, drawer.m, drawer.in_blocks, m)
+            drawer, each = (
+                self.model_copy(update={"m": m}).drawer(setting) for m in (_WATCHED, IMPUTATIONS_EACH)
+            )
+            m = self.m if is_given else DEFAULT_M // IMPUTATIONS_EACH * max(each.m, IMPUTATIONS_EACH)
+            return drawer, BootstrapPooling(setting, each.draw, each.m, each.in_blocks, m)
         drawer = self.drawer(setting)
         if is_given and drawer.m != self.m:
             times = "once" if drawer.m == 1 else f"{drawer.m} times"
