@@ -119,9 +119,22 @@ class Fits:
             if part.limits is not None:
                 limits[:, r] = part.limits[:, 0]
         failures = {r: part.failures[0] for r, part in enumerate(parts) if part.failures}
-        pooling = _joined_pooling(parts)
+        pooling, absent = _joined_pooling(parts), np.full(parts[0].estimate.shape, np.nan)
+        columns = {
+            name: np.concatenate([part.columns.get(name, absent) for part in parts])
+            for name in dict.fromkeys(name for part in parts for name in part.columns)
+        }
         return cls(
-            estimate, covariance, df, status, n_used, {}, limits, statuses, failures=failures, pooling=pooling
+            estimate,
+            covariance,
+            df,
+            status,
+            n_used,
+            columns,
+            limits,
+            statuses,
+            failures=failures,
+            pooling=pooling,
         )
 
 

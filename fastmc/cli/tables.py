@@ -33,6 +33,7 @@ _READING = {
     ],
 }
 
+_PLACES = ("sheet", "header", "first_case", "last_case")  # in one file, so they say nothing of another
 File = Annotated[Path, Argument(metavar="FILE", help="CSV, TSV, Excel, Parquet, Stata or SPSS.")]
 Count = Annotated[int | None, Option("--m", metavar="M", help="Imputations; 20 by default.")]
 Seed = Annotated[int | None, Option(metavar="S", help="By default a new seed, which is printed.")]
@@ -173,7 +174,7 @@ def fit(
     ratios: Annotated[bool, Option("--ratios", help="Show odds, rate or hazard ratios.")] = False,
     cov: Annotated[bool, Option("--cov", help="Show the covariance matrix.")] = False,
     r_squared: Annotated[bool, Option("--r-squared", help="Show the share of variance explained.")] = False,
-    predict: Annotated[Path | None, Option(metavar="FILE", help="Predict its rows, read as FILE is.")] = None,
+    predict: Annotated[Path | None, Option(metavar="FILE", help="Predict the outcome in its rows.")] = None,
     precision: Annotated[
         float | None, Option(metavar="CV", help="Show the M at which SEs vary by this share, such as 0.05.")
     ] = None,
@@ -190,7 +191,8 @@ def fit(
     options |= _given(weights=weights, se=se, cluster=cluster, level=level, pooling=pooling)
     options |= dict(map(_method_option, option or ()))
     formula, data, notes = without_unreadable(read_file(file, **_given(**reading)), formula, method, options)
-    new = read_file(predict, **_given(**reading)) if predict else None
+    spelling = {name: value for name, value in reading.items() if name not in _PLACES}
+    new = read_file(predict, **_given(**spelling)) if predict else None
     estimates = fastmc.fit(formula, data, family, method, **options)
     estimates.notes += notes
     print(estimates)

@@ -69,7 +69,7 @@ def delta_sweep(
     term: str,
     deltas: Iterable[float] | None = None,
     *,
-    family: str = "gaussian",
+    family: str | None = None,
     seed: int | None = None,
     progress: bool = True,
     **options: Any,
