@@ -60,7 +60,7 @@ MISTAKES = [
     (method("amelia"), ["methods.amelia", "listwise", 'method = "mice"']),
     (method("mice", m=1), ["methods.mice: m", "2"]),
     (method("mice", imputers={"y": "logreg"}), ["logreg cannot impute the numeric column 'y'", "pmm"]),
-    (method("mice", imputers={"y": "cart"}), ["unknown imputer 'cart'"]),
+    (method("mice", imputers={"y": "tree"}), ["unknown imputer 'tree'"]),
     (method("mice", delta={"x": 1}), ["x has no missing values"]),
     (method("locf", order=["y"]), ["two or more columns"]),
     ({"analysis": {"formula": "y ~ z"}}, ["analysis[0]", "unknown column 'z'"]),
