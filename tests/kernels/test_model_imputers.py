@@ -21,8 +21,8 @@ def draws(imputer, x, y, missing, levels=0, m=1):
     return result.cells
 
 
-def bounded(imputer, x, y, missing, low, high):
-    rng, chain = np.random.default_rng(1), kernels.new_chain(*prepared(imputer, x, y, missing, 0))
+def bounded(imputer, x, y, missing, low, high, seed=1):
+    rng, chain = np.random.default_rng(seed), kernels.new_chain(*prepared(imputer, x, y, missing, 0))
     chain.columns["low"][-1], chain.columns["high"][-1] = low, high
     assert kernels.start_chain(rng, chain) == kernels.sweep(rng, chain) == OK
     return chain.cells
@@ -119,31 +119,55 @@ def test_poisson_keeps_a_group_without_any_count_near_zero():
 
 
 @pytest.mark.parametrize("imputer", [NORM, NORM_BOOT, NORM_NOB])
-@pytest.mark.parametrize("place", [0.0, 4.5, 30.0])
-def test_normal_draws_are_truncated_to_the_bounds(imputer, place):
+@pytest.mark.parametrize(("place", "high"), [(0, np.inf), (-1.5, np.inf), (-30, np.inf), (1, 3)])
+def test_normal_draws_follow_a_truncated_regression(imputer, place, high):
     rng = np.random.default_rng(7)
-    x = np.r_[np.full(3000, place), rng.uniform(-1, 1, 200_000)]
-    y = x + rng.uniform(-3, 3, len(x))
-    drawn, sd = bounded(imputer, x[:, None], y, slice(3000), -4, 4), 3**0.5
-    assert -4 < drawn.min() <= drawn.max() < 4
+    x = np.r_[np.full(3000, place), rng.uniform(-1, 1, 50_000)]
+    given_x = stats.truncnorm(-0.5 - x, high - 0.5 - x, 0.5 + x)
+    y = given_x.rvs(random_state=rng)
+    drawn = bounded(imputer, x[:, None], y, slice(3000), 0, high)
+    assert 0 < drawn.min() <= drawn.max() < high
     assert (
-        stats.kstest(drawn, stats.truncnorm((-4 - place) / sd, (4 - place) / sd, place, sd).cdf).statistic
+        stats.kstest(drawn, stats.truncnorm(-0.5 - place, high - 0.5 - place, 0.5 + place).cdf).statistic
         < 0.04
     )
 
 
-@pytest.mark.parametrize(("place", "low", "high"), [(0, 0, 60), (-6, 0.5, np.inf), (3, 0, 60.5)])
-@pytest.mark.parametrize("size", [1e9, 20])
-def test_counts_are_truncated_to_the_bounds(place, low, high, size):
-    rng = np.random.default_rng(8)
-    x = np.r_[np.full(3000, place), rng.uniform(-0.4, 0.4, 200_000)]
-    y = rng.poisson(rng.gamma(size, 12 * np.exp(0.8 * x) / size)).clip(np.ceil(low), np.floor(high))
-    drawn = bounded(POISSON_IMPUTER, x[:, None], y, slice(3000), low, high)
-    counts = np.arange(np.ceil(low), 61)
-    expected = stats.nbinom(size, size / (size + 12 * np.exp(0.8 * place))).pmf(counts)
+@pytest.mark.parametrize(
+    ("place", "low", "high"), [(0, 1, np.inf), (-3, 0.5, np.inf), (1.5, 0, 7.5), (0, 2, 9)]
+)
+@pytest.mark.parametrize("size", [1e9, 4])
+def test_counts_follow_a_truncated_regression(place, low, high, size):
+    rng, counts = np.random.default_rng(8), np.arange(np.ceil(low), min(high + 0.1, 80))
+    levels = np.array([place, -1, 0, 1])
+    masses = stats.nbinom(size, size / (size + 3 * np.exp(0.8 * levels[:, None]))).pmf(counts)
+    below, group = masses.cumsum(axis=1) / masses.sum(axis=1, keepdims=True), np.repeat(range(4), 4000)
+    y = counts[(rng.random((len(group), 1)) > below[group]).sum(axis=1)]
+    drawn = bounded(POISSON_IMPUTER, levels[group, None], y, slice(4000), low, high)
     assert np.isin(drawn, counts).all()
-    found = (drawn[:, None] <= counts).mean(axis=0)
-    np.testing.assert_allclose(found, expected.cumsum() / expected.sum(), atol=0.05)
+    np.testing.assert_allclose((drawn[:, None] <= counts).mean(axis=0), below[0], atol=0.05)
+
+
+@pytest.mark.parametrize(
+    ("imputer", "low", "high", "make"),
+    [
+        (NORM, 0, np.inf, lambda rng, z: np.exp(z)),
+        (NORM, 0, np.inf, lambda rng, z: np.maximum(z, 0)),
+        (NORM, 0, 100, lambda rng, z: 100 * special.expit(2 * z + 1)),
+        (POISSON_IMPUTER, 1, np.inf, lambda rng, z: 1 + rng.poisson(np.exp(z - 1))),
+        (POISSON_IMPUTER, 0, 7, lambda rng, z: rng.binomial(7, special.expit(2 * z + 1))),
+    ],
+)
+@pytest.mark.parametrize("n", [40, 600])
+def test_bounds_leave_the_mean_of_other_shapes_in_place(imputer, low, high, make, n):
+    rng, gaps = np.random.default_rng(12), []
+    for _ in range(100):
+        x = rng.normal(size=(n, 2))
+        y = make(rng, 0.5 * x[:, 0] + 0.7 * rng.normal(size=n))
+        drawn = bounded(imputer, x, y, slice(n // 2), low, high, rng)
+        assert low <= drawn.min() <= drawn.max() <= high
+        gaps.append((drawn.mean() - y[: n // 2].mean()) / y.std())
+    assert abs(np.mean(gaps)) < 0.01 + 3 * np.std(gaps) / 10
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from fastmc_kernels.chained.chain import Chain, imputed, kept
 from fastmc_kernels.chained.gram import factor_predictors, observed_gram
 from fastmc_kernels.chained.imputer import Room, Shape
 from fastmc_kernels.compiler.jit import Floats, Generator, inlined
+from fastmc_kernels.imputers.before_truncation import before_truncation
 from fastmc_kernels.numerics.linalg import cholesky, predict, solve_lower, solve_upper
 from fastmc_kernels.numerics.newton import draw_parameters
 from fastmc_kernels.sampling.truncated import fill_truncated
@@ -14,6 +15,7 @@ from fastmc_kernels.status import OK, SINGULAR
 # What a fit keeps, besides b in `work.theta`.
 _SQUARES, _DF = range(2)
 KEPT = 2
+_EXACT = 1e-6  # a sigma that is only rounding
 
 
 @inlined
@@ -78,10 +80,14 @@ def draw_normal(rng: Generator, chain: Chain, j: int, coefficients: Floats, sigm
     units, low, high = chain.rows[column.row], column.low, column.high
     if math.isnan(sigma):
         return SINGULAR
+    is_bounded = low > -math.inf or high < math.inf
+    if is_bounded and sigma > _EXACT:
+        sigma = before_truncation(chain, j, coefficients, sigma)
+        coefficients = chain.work.step
     predict(chain.recipients[: column.predictors], coefficients, column.missing, means)
     for i in range(column.missing):
         values[i] = units.centre + units.sd * (means[i] + sigma * rng.standard_normal()) + column.delta
-    if low == -math.inf and high == math.inf:
+    if not is_bounded:
         return OK
     for i in range(column.missing):
         if not low <= values[i] <= high:
