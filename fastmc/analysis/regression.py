@@ -25,6 +25,7 @@ from fastmc_kernels.families.batches import CLUSTER, OFFSET, ROBUST, WEIGHTS, an
 from fastmc_kernels.families.family import FIT, SCORES
 
 DEFAULT_FAMILY = FAMILIES.records[GAUSSIAN]
+_MOST_CLUSTER_LEVELS = 100  # a term for each of more would make imputing slow, and its intervals too wide
 
 
 def find_family(given: object) -> Family:
@@ -74,7 +75,11 @@ class Regression(Analysis):
         self._check_family()
         self.outcome_column, self.transforms_outcome = outcome.column, outcome.is_transformed
         self.has_binary_outcome = family.outcome == (Kind.BINARY,)
-        self.factors = self.predictors.factors | outcome.factors
+        # An imputation model that took the clusters' codes for a number would hide the clustering.
+        clusters = self.cluster.inputs if self.cluster else frozenset()
+        few = {j for j in clusters if 0 < len(columns[j].labels) <= _MOST_CLUSTER_LEVELS}
+        self.factors = self.predictors.factors | outcome.factors | few
+        self.has_numbered_clusters = any(not columns[j].coded for j in clusters - self.factors)
         self.extra = tuple(family.extra_parameters(outcome.labels))
         further = {OFFSET: self.offset, WEIGHTS: self.weights, CLUSTER: self.cluster}
         self._rows = Design([*self.y.expressions, *filter(None, further.values())])

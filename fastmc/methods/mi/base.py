@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
@@ -19,6 +19,10 @@ from fastmc.methods.mi.bootstrap import DEFAULT_M, IMPUTATIONS_EACH, BootstrapPo
 from fastmc.methods.mi.choices import IMPROPER
 
 _BIASED = "this imputation is a baseline known to be biased"
+_UNCLUSTERED = (
+    "the imputation model has no term for each cluster, so the standard errors may be too small; "
+    'pooling = "bootstrap" resamples the clusters'
+)
 _WATCHED = 10  # imputations of the data themselves beside a bootstrap, to see whether the chains mix
 
 
@@ -42,6 +46,8 @@ class ImputationMethod(Method):
 
     With bootstrap pooling, `m` counts the imputations of all resamples, and `drawer` gets a copy with fewer.
     """
+
+    models_clusters: ClassVar[bool] = False  # by itself, whether or not their column is a factor
 
     m: Annotated[int, Field(ge=1, le=10_000)] = 1
     pooling: Literal["rubin", "bootstrap"] = "rubin"
@@ -96,6 +102,14 @@ class ImputationMethod(Method):
             raise InputError(f'it imputes {times}, so it takes m only with pooling = "bootstrap"')
         return drawer, None
 
+    def _notes(self, drawer: Drawer, setting: Setting) -> tuple[str, ...]:
+        if self.pooling == "bootstrap":
+            return tuple(note for note in drawer.notes if not note.endswith(IMPROPER))
+        is_unclustered = any(analysis.has_numbered_clusters for analysis in setting.regressions)
+        if is_unclustered and setting.incomplete & setting.analysed and not self.models_clusters:
+            return (*drawer.notes, _UNCLUSTERED)
+        return drawer.notes
+
     def bind(self, setting: Setting) -> Handler:
         drawer, bootstrap = self._pooled_by(setting)
 
@@ -111,5 +125,6 @@ class ImputationMethod(Method):
             return results
 
         in_blocks = drawer.in_blocks and not bootstrap  # whose resamples make a block
-        notes = tuple(note for note in drawer.notes if not (bootstrap and note.endswith(IMPROPER)))
-        return Handler(fit, notes, in_blocks, drawer.runs_user_code, drawer.m, drawer.imputers)
+        return Handler(
+            fit, self._notes(drawer, setting), in_blocks, drawer.runs_user_code, drawer.m, drawer.imputers
+        )
