@@ -102,7 +102,7 @@ class ImputationMethod(Method):
             raise InputError(f'it imputes {times}, so it takes m only with pooling = "bootstrap"')
         return drawer, None
 
-    def _notes(self, drawer: Drawer, setting: Setting) -> tuple[str, ...]:
+    def _notes_on_pooling(self, drawer: Drawer, setting: Setting) -> tuple[str, ...]:
         if self.pooling == "bootstrap":
             return tuple(note for note in drawer.notes if not note.endswith(IMPROPER))
         is_unclustered = any(analysis.has_numbered_clusters for analysis in setting.regressions)
@@ -126,5 +126,10 @@ class ImputationMethod(Method):
 
         in_blocks = drawer.in_blocks and not bootstrap  # whose resamples make a block
         return Handler(
-            fit, self._notes(drawer, setting), in_blocks, drawer.runs_user_code, drawer.m, drawer.imputers
+            fit,
+            self._notes_on_pooling(drawer, setting),
+            in_blocks,
+            drawer.runs_user_code,
+            drawer.m,
+            drawer.imputers,
         )
