@@ -67,7 +67,8 @@ def compare(race, rows, columns, m, missing=0.2, kind="normal", target=None):
     work = f"`fastmc.mice`, {rows:,} x {columns}, m = {m}"
     if kind != "normal":
         work += f", {kind}"
-    race(work, ours, "pystatistics", peer, target=target, rounds=15 if rows * columns < 50_000 else 3)
+    rounds = 1 if kind == "ordered" else 15 if rows * columns < 50_000 else 3
+    race(work, ours, "pystatistics", peer, target=target, rounds=rounds)
 
 
 @pytest.mark.parametrize("kind", ["normal", "skewed"])

@@ -17,7 +17,7 @@ def few_donors(rng):
 def test_lrd_reaches_recipients_that_have_no_donor_nearby():
     """It cannot leave the observed range, so some bias stays. That of `pmm` is several times as large."""
     rows = fits(few_donors, "y ~ x", "x", 300)
-    assert_calibrated(rows, 1, bias=0.035, coverage=0.91)
+    assert_calibrated(rows, 1, bias=0.015, coverage=0.93)
     assert fits(few_donors, "y ~ x", "x", 100, methods={"y": "pmm"})["estimate"].mean() < 0.92
 
 
