@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
@@ -19,6 +19,11 @@ from fastmc.methods.mi.bootstrap import DEFAULT_M, IMPUTATIONS_EACH, BootstrapPo
 from fastmc.methods.mi.choices import IMPROPER
 
 _BIASED = "this imputation is a baseline known to be biased"
+_UNCLUSTERED = (
+    "the imputation model has no term for each cluster, so the standard errors may be too small; "
+    'pooling = "bootstrap" resamples the clusters'
+)
+_WATCHED = 10  # imputations of the data themselves beside a bootstrap, to see whether the chains mix
 
 
 @dataclass(frozen=True)
@@ -39,8 +44,10 @@ class Drawer:
 class ImputationMethod(Method):
     """All analyses share one set of imputations.
 
-    With bootstrap pooling, `m` counts the imputations of all resamples, and `drawer` finds it set to 2.
+    With bootstrap pooling, `m` counts the imputations of all resamples, and `drawer` gets a copy with fewer.
     """
+
+    models_clusters: ClassVar[bool] = False  # by itself, whether or not their column is a factor
 
     m: Annotated[int, Field(ge=1, le=10_000)] = 1
     pooling: Literal["rubin", "bootstrap"] = "rubin"
@@ -81,16 +88,27 @@ class ImputationMethod(Method):
         return fits
 
     def _pooled_by(self, setting: Setting) -> tuple[Drawer, BootstrapPooling | None]:
+        """The drawer for the data themselves, and any bootstrap."""
         is_given = "m" in self.model_fields_set
         if self.pooling == "bootstrap":
-            drawer = self.model_copy(update={"m": IMPUTATIONS_EACH}).drawer(setting)
-            m = self.m if is_given else DEFAULT_M // IMPUTATIONS_EACH * max(drawer.m, IMPUTATIONS_EACH)
-            return drawer, BootstrapPooling(setting, drawer.draw, drawer.m, drawer.in_blocks, m)
+            drawer, each = (
+                self.model_copy(update={"m": m}).drawer(setting) for m in (_WATCHED, IMPUTATIONS_EACH)
+            )
+            m = self.m if is_given else DEFAULT_M // IMPUTATIONS_EACH * max(each.m, IMPUTATIONS_EACH)
+            return drawer, BootstrapPooling(setting, each.draw, each.m, each.in_blocks, m)
         drawer = self.drawer(setting)
         if is_given and drawer.m != self.m:
             times = "once" if drawer.m == 1 else f"{drawer.m} times"
             raise InputError(f'it imputes {times}, so it takes m only with pooling = "bootstrap"')
         return drawer, None
+
+    def _notes_on_pooling(self, drawer: Drawer, setting: Setting) -> tuple[str, ...]:
+        if self.pooling == "bootstrap":
+            return tuple(note for note in drawer.notes if not note.endswith(IMPROPER))
+        is_unclustered = any(analysis.has_numbered_clusters for analysis in setting.regressions)
+        if is_unclustered and setting.incomplete & setting.analysed and not self.models_clusters:
+            return (*drawer.notes, _UNCLUSTERED)
+        return drawer.notes
 
     def bind(self, setting: Setting) -> Handler:
         drawer, bootstrap = self._pooled_by(setting)
@@ -107,5 +125,11 @@ class ImputationMethod(Method):
             return results
 
         in_blocks = drawer.in_blocks and not bootstrap  # whose resamples make a block
-        notes = tuple(note for note in drawer.notes if not (bootstrap and note.endswith(IMPROPER)))
-        return Handler(fit, notes, in_blocks, drawer.runs_user_code, drawer.m, drawer.imputers)
+        return Handler(
+            fit,
+            self._notes_on_pooling(drawer, setting),
+            in_blocks,
+            drawer.runs_user_code,
+            drawer.m,
+            drawer.imputers,
+        )
