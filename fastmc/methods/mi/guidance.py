@@ -160,6 +160,7 @@ class Guidance:
             family,
             extra,
             outcomes,
+            len(self._codings),
             status,
             sides,
             samplers,

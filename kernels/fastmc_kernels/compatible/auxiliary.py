@@ -1,36 +1,90 @@
-"""f(a | y, x, z): each auxiliary row is normal about a line in the analysis's rows and the earlier ones."""
+"""f(a | y, x, z): each auxiliary row is normal about a line in the analysis's rows and the earlier ones.
+
+Were that line wrong, or the row not normal about it, x would be moved to make up for it. So x and y come bent
+too, a skewed auxiliary is taken to the power that makes it most nearly normal there, and one with outliers is
+given the t distribution of its kurtosis, as a normal one with a drawn precision for each recipient.
+"""
 
 import math
 
-from fastmc_kernels.chained.chain import Chain
+from fastmc_kernels.chained.chain import Chain, missing_cases
 from fastmc_kernels.compatible.stacking import (
     cross,
     factor_first,
+    fit_power,
     is_independent,
     is_predictor,
+    list_bend,
     list_column,
     stack_listed,
 )
 from fastmc_kernels.compatible.state import AUXILIARY, OUTCOME, State
+from fastmc_kernels.compatible.yeo_johnson import ANY_POWER, signed_log, within
 from fastmc_kernels.compiler.jit import Generator, routine
-from fastmc_kernels.numerics.linalg import fill, solve_upper
+from fastmc_kernels.compiler.lanes import WIDTH, load, splat, store, total
+from fastmc_kernels.numerics.linalg import fill, predict, solve_upper
 
 _LEAST_DF = 5
+_REFITS = 8  # of a power, in each chain
+_HEAVY = 3.0  # standard errors of a normal sample's kurtosis
+
+
+@routine
+def _list_analysis(chain: Chain, state: State, j: int) -> int:
+    size, state.listed[0] = 1, 0
+    for c, side in enumerate(state.analysis.sides):
+        if side <= OUTCOME:
+            size = list_column(chain, state, c, size)
+            if state.margins[c].may_bend and (c == j or side == OUTCOME or state.margins[c].bend != 1.0):
+                size = list_bend(chain, state, c, size)
+    return size
+
+
+@routine
+def _refit_bend(chain: Chain, state: State, c: int, given: int) -> None:
+    margin, logs, n = state.margins[c], state.work.rows[0], chain.values.shape[1]
+    if margin.refits < _REFITS:
+        for i in range(0, n, WIDTH):
+            store(logs, i, signed_log(load(chain.design, chain.columns[c].row, i)))
+        margin.bend = within(fit_power(state, logs, margin.bend, given, n)[0], ANY_POWER)
+        margin.refits += 1
+
+
+@routine
+def _draw_precisions(rng: Generator, chain: Chain, state: State, j: int, count: int) -> None:
+    """Overwrite the stacked auxiliaries, from the last, with their residuals' precisions at j's holes."""
+    n, residuals, coefficients = chain.values.shape[1], state.work.rows[0], state.work.step
+    for equation in range(count - 1, -1, -1):
+        a, squares, fourth = state.equations[equation, 0], splat(0.0), splat(0.0)
+        for t in range(a + 1):
+            coefficients[t] = state.auxiliary_models[equation, state.listed[t]]
+        predict(state.stacked[: a + 1], coefficients, n, residuals)
+        for i in range(0, n, WIDTH):
+            square = load(residuals, i) * load(residuals, i) * load(state.weight, i)
+            squares, fourth = squares + square, fourth + square * square
+        excess = state.informing * total(fourth) / total(squares) ** 2 - 3.0
+        is_number = not chain.rows[state.listed[a] % len(chain.design)].two_valued
+        state.equations[equation, 1] = is_number and excess > _HEAVY * math.sqrt(24.0 / state.informing)
+        if state.equations[equation, 1]:
+            df = 4.0 + 6.0 / excess
+            for case in missing_cases(chain, j):
+                state.stacked[a, case] = rng.chisquare(df + 1.0) / (df - 2.0 + residuals[case] ** 2)
 
 
 @routine
 def draw_auxiliary_models(rng: Generator, chain: Chain, state: State, step: int) -> int:
     """Draw those of the step's auxiliary rows that tell anything new; returns their number."""
-    size, state.listed[0] = 1, 0
-    for c, side in enumerate(state.analysis.sides):
-        if side <= OUTCOME:
-            size = list_column(chain, state, c, size)
-    given = size
+    if len(state.auxiliary_models) == 0:
+        return 0
+    size = given = _list_analysis(chain, state, chain.schedule.columns[step])
+    stack_listed(chain, state, given)
     for c, side in enumerate(state.analysis.sides):
         if side == AUXILIARY and is_predictor(chain, step, c):
-            size = list_column(chain, state, c, size)
-    if size == given:
-        return 0
+            if state.margins[c].bend == 1.0:
+                size = list_column(chain, state, c, size)
+            else:
+                _refit_bend(chain, state, c, given)
+                size = list_bend(chain, state, c, size)
     stack_listed(chain, state, size)
     cross(state, state.stacked[:size], chain.values.shape[1])
     factor_first(state, size)
@@ -46,6 +100,8 @@ def draw_auxiliary_models(rng: Generator, chain: Chain, state: State, step: int)
             for t in range(a):
                 residual[state.listed[t]] = -drawn[t]
             residual[state.listed[a]] = precision
+            state.equations[count, 0] = a
             count += 1
         df -= is_independent(state, a)
+    _draw_precisions(rng, chain, state, chain.schedule.columns[step], count)
     return count

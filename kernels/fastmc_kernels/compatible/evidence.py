@@ -5,7 +5,9 @@ quadratic in u. The coefficients are found once for each recipient, so a candida
 """
 
 from fastmc_kernels.chained.chain import Chain, missing_cases
+from fastmc_kernels.compatible.stacking import bend_of
 from fastmc_kernels.compatible.state import CHUNK, State
+from fastmc_kernels.compatible.yeo_johnson import power_of
 from fastmc_kernels.compiler.jit import Floats, Generator, inlined, routine
 from fastmc_kernels.compiler.lanes import WIDTH, Lanes, load, maximum, padded, splat, store, where
 from fastmc_kernels.families.family import add_log_densities
@@ -38,10 +40,12 @@ def list_recipients(chain: Chain, state: State, step: int, first: int) -> int:
 
 
 @routine
-def _split(chain: Chain, state: State, j: int, coefficients: Floats, size: int, out: Floats) -> None:
-    """From a linear predictor in the design's rows to its c_0 and c."""
+def _split(
+    chain: Chain, state: State, j: int, coefficients: Floats, rows: int, size: int, out: Floats
+) -> None:
+    """From a linear predictor in so many of the design's rows to its c_0 and c."""
     analysis, own = state.analysis, state.recipients
-    predict(own.design, coefficients, size, out[0])
+    predict(own.design[:rows], coefficients, size, out[0])
     for part in range(analysis.first_part[j + 1] - analysis.first_part[j]):
         for i in range(0, size, WIDTH):
             store(out, 1 + part, i, 0.0)
@@ -53,23 +57,45 @@ def _split(chain: Chain, state: State, j: int, coefficients: Floats, size: int, 
 
 
 @routine
-def _add_auxiliary(state: State, residual: Floats, parts: int, size: int) -> None:
-    """Add -r^2 / 2 to the quadratic, for a residual r that is split."""
+def _add_auxiliary(state: State, residual: Floats, precisions: Floats, parts: int, size: int) -> None:
+    """Add -w r^2 / 2 to the quadratic, for a residual r that is split, and its precisions w."""
     quadratic, row = state.recipients.quadratic, 0
     for a in range(parts + 1):
         for b in range(max(a, 1), parts + 1):
             share = 0.5 if a == b else 1.0
             for i in range(0, size, WIDTH):
-                product = load(residual, a, i) * load(residual, b, i)
+                product = load(residual, a, i) * load(residual, b, i) * load(precisions, i)
                 store(quadratic, row, i, load(quadratic, row, i) - share * product)
             row += 1
+
+
+@routine
+def _gather_auxiliaries(chain: Chain, state: State, j: int, size: int, auxiliaries: int) -> None:
+    """Here the covariate has one more part, which is its bent row."""
+    own, height, residual = state.recipients, len(chain.design), state.recipients.linear[-1]
+    parts, precisions = state.analysis.first_part[j + 1] - state.analysis.first_part[j] + 1, own.rows[_ETA]
+    for c, column in enumerate(chain.columns):
+        if state.margins[c].may_bend:
+            for i in range(0, size, WIDTH):
+                bent = splat(0.0) if c == j else power_of(load(own.design, column.row, i), bend_of(state, c))
+                store(own.design, height + column.row, i, bent)
+    for row in range(parts * (parts + 3) // 2):
+        fill(own.quadratic[row], 0, padded(size), 0.0)
+    for equation, coefficients in enumerate(state.auxiliary_models[:auxiliaries]):
+        if state.equations[equation, 1]:
+            gather(state.stacked[state.equations[equation, 0]], own.cases[:size], precisions)
+        else:
+            fill(precisions, 0, padded(size), 1.0)
+        _split(chain, state, j, coefficients, 2 * height, size, residual)
+        fill(residual[parts], 0, padded(size), coefficients[height + chain.columns[j].row])
+        _add_auxiliary(state, residual, precisions, parts, size)
 
 
 @routine
 def gather_evidence(chain: Chain, state: State, j: int, size: int, auxiliaries: int) -> None:
     """Find the coefficients, for the listed recipients."""
     analysis, outcomes, own = state.analysis, state.outcomes, state.recipients
-    cases, parts = own.cases[:size], analysis.first_part[j + 1] - analysis.first_part[j]
+    cases = own.cases[:size]
     for v in range(len(own.variables)):
         gather(state.completed.values[v], cases, own.variables[v])
     for r in range(len(chain.design)):
@@ -82,19 +108,32 @@ def gather_evidence(chain: Chain, state: State, j: int, size: int, auxiliaries: 
             store(own.design, r, i, at_zero)
             store(own.cofactors, e, i, load(own.stack, 0, i))
     for cause in range(len(outcomes.rows)):
-        _split(chain, state, j, outcomes.coefficients[cause], size, own.linear[cause])
+        _split(chain, state, j, outcomes.coefficients[cause], len(chain.design), size, own.linear[cause])
         for t in range(outcomes.rows.shape[1]):
             gather(outcomes.rows[cause, t], cases, own.outcome[cause, t])
-    for a in range(auxiliaries):
-        if a == 0:
-            for row in range(parts * (parts + 3) // 2):
-                fill(own.quadratic[row], 0, padded(size), 0.0)
-        _split(chain, state, j, state.auxiliary_models[a], size, own.linear[len(outcomes.rows)])
-        _add_auxiliary(state, own.linear[len(outcomes.rows)], parts, size)
+    if auxiliaries:
+        _gather_auxiliaries(chain, state, j, size, auxiliaries)
 
 
 @routine
-def add_evidence(state: State, j: int, size: int, has_auxiliaries: bool, out: Floats) -> None:
+def _add_quadratic(chain: Chain, state: State, j: int, parts: int, size: int, out: Floats) -> None:
+    own, units, bend = state.recipients, chain.rows[chain.columns[j].row], bend_of(state, j)
+    for i in range(0, size, WIDTH):
+        value = (load(own.variables, state.guide.variables[j], i) - units.centre) * units.shrink
+        store(own.parts, parts - 1, i, power_of(value, bend))
+    for i in range(0, size, WIDTH):
+        whole, row = load(out, i), parts
+        for a in range(parts):
+            slope = load(own.quadratic, a, i)
+            for b in range(a, parts):
+                slope += load(own.quadratic, row, i) * load(own.parts, b, i)
+                row += 1
+            whole += slope * load(own.parts, a, i)
+        store(out, i, whole)
+
+
+@routine
+def add_evidence(chain: Chain, state: State, j: int, size: int, has_auxiliaries: bool, out: Floats) -> None:
     """Add the log density to `out`, for the candidates that stand in the recipients' variable."""
     analysis, own = state.analysis, state.recipients
     programs = analysis.parts[analysis.first_part[j] : analysis.first_part[j + 1]]
@@ -113,15 +152,7 @@ def add_evidence(state: State, j: int, size: int, has_auxiliaries: bool, out: Fl
             further = state.outcomes.further[cause]
             add_log_densities(analysis.family, own.outcome[cause], own.rows[_ETA], further, size, out)
     if has_auxiliaries:
-        for i in range(0, size, WIDTH):
-            whole, row = load(out, i), len(programs)
-            for a in range(len(programs)):
-                slope = load(own.quadratic, a, i)
-                for b in range(a, len(programs)):
-                    slope += load(own.quadratic, row, i) * load(own.parts, b, i)
-                    row += 1
-                whole += slope * load(own.parts, a, i)
-            store(out, i, whole)
+        _add_quadratic(chain, state, j, len(programs) + 1, size, out)
 
 
 @inlined

@@ -82,7 +82,7 @@ def draw_levels(rng: Generator, chain: Chain, state: State, step: int, auxiliari
             if level:
                 gather(state.latent[level - 1], own.cases[:size], own.weights[level])
             fill(own.variables[state.guide.variables[j]], 0, padded(size), as_variable(state.guide, j, level))
-            add_evidence(state, j, size, auxiliaries > 0, own.weights[level])
+            add_evidence(chain, state, j, size, auxiliaries > 0, own.weights[level])
         draw_uniform(rng, size, own.rows[CHOSEN])
         for i in range(0, size, WIDTH):
             store(own.rows, CHOSEN, i, choose(own.weights, levels, i, load(own.rows, CHOSEN, i), None))

@@ -5,16 +5,21 @@ import math
 import numpy as np
 
 from fastmc_kernels.chained.chain import Chain, observed_cases
-from fastmc_kernels.compatible.state import MOST_SEGMENTS, NORMAL_NUMBER, NUMBER, STRATUM, State
-from fastmc_kernels.compatible.yeo_johnson import GREATEST_POWER, LEAST_POWER, power_from_log, signed_log
+from fastmc_kernels.compatible.state import MOST_SEGMENTS, NORMAL_NUMBER, NUMBER, State
+from fastmc_kernels.compatible.yeo_johnson import (
+    ANY_POWER,
+    POWER_STEP,
+    power_from_log,
+    signed_log,
+    step_power,
+    within,
+)
 from fastmc_kernels.compiler.jit import Floats, inlined, routine
 from fastmc_kernels.compiler.lanes import WIDTH, first_of, load, store
 from fastmc_kernels.numerics.linalg import gather, mean_and_sd, mean_of
 from fastmc_kernels.numerics.sorting import MARGIN, SORTED, sort_donors
 
 _LEAST_PILE, _SURE_PILE = 4, 0.03  # cases, and a share of all
-POWER_STEP = 0.1
-_LONGEST_STEP = 0.5
 _SKEWED = 2.5  # standard errors of a power from 1
 _FINE = 4.0  # an SD from which on whole numbers are as good as continuous
 _CASES_PER_SEGMENT = 25
@@ -27,20 +32,6 @@ def is_pile(cases: int, next_cases: int, n: int) -> bool:
 
 
 _is_pile = inlined(is_pile)
-
-
-@inlined
-def step_power(power: float, below: float, at: float, above: float) -> tuple[float, float]:
-    """Newton's step, from the log-likelihood at a power and POWER_STEP to each side; also its SE."""
-    slope, curvature = (above - below) / (2.0 * POWER_STEP), (2.0 * at - above - below) / POWER_STEP**2
-    if not curvature > 1.0:
-        return power, 0.0
-    return power + min(max(slope / curvature, -_LONGEST_STEP), _LONGEST_STEP), 1.0 / math.sqrt(curvature)
-
-
-@inlined
-def within_powers(power: float) -> float:
-    return min(max(power, LEAST_POWER), GREATEST_POWER)
 
 
 @routine
@@ -57,20 +48,14 @@ def _find_bend(values: Floats, n: int, logs: Floats, powers: Floats) -> float:
     for i in range(0, n, WIDTH):
         store(logs, i, first_of(signed_log(load(values, i)), n - i))
     power, error = 1.0, 0.0
-    for _ in range(3):
+    for _ in range(4):
         below = _likelihood(logs, n, power - POWER_STEP, powers)
         above = _likelihood(logs, n, power + POWER_STEP, powers)
         power, error = step_power(power, below, _likelihood(logs, n, power, powers), above)
-        power = centre_of_steps(power)
+        power = within(power, ANY_POWER)
     power = power if abs(power - 1.0) > _SKEWED * error else 1.0
     _likelihood(logs, n, power, powers)
     return power
-
-
-@inlined
-def centre_of_steps(power: float) -> float:
-    """The nearest power that has a valid one POWER_STEP to each side."""
-    return min(max(power, LEAST_POWER + POWER_STEP), GREATEST_POWER - POWER_STEP)
 
 
 @routine
@@ -123,13 +108,13 @@ def _find_support(ordered: Floats, bounds: Floats, margin: np.record) -> tuple[i
 
 @routine
 def describe_margins(chain: Chain, state: State) -> None:
-    """For each numeric column on the covariates' side. A term's shape is that of its parts."""
+    """For each of the data's numeric columns."""
     for j, column in enumerate(chain.columns):
         margin, row, cases = state.margins[j], chain.rows[column.row], observed_cases(chain, j)
         margin.low, margin.high = state.guide.bounds[j, 0], state.guide.bounds[j, 1]
         margin.bend, margin.segments = 1.0, 1
-        is_covariate = state.analysis.sides[j] <= STRATUM and state.guide.variables[j] >= 0
-        if not is_covariate or column.levels or row.sd == 0.0 or state.analysis.samplers[j] == NORMAL_NUMBER:
+        is_number = j < state.analysis.columns and not column.levels and row.sd > 0.0
+        if not is_number or state.analysis.samplers[j] == NORMAL_NUMBER:
             continue
         values, logs, powers, n = state.latent[0], state.latent[1], state.latent[2], len(cases)
         gather(chain.values[j], cases, values)
@@ -137,7 +122,7 @@ def describe_margins(chain: Chain, state: State) -> None:
         ordered = chain.pool.keys[SORTED][MARGIN : MARGIN + n]
         for i in range(n):
             values[i] = (ordered[i] - row.centre) * row.shrink
-        margin.bend = _find_bend(values, n, logs, powers)
+        margin.bend, margin.may_bend = _find_bend(values, n, logs, powers), True
         if state.analysis.samplers[j] == NUMBER:
             first, stop = _find_support(ordered, state.guide.bounds[j], margin)
             margin.is_coarse = margin.is_whole and row.sd < _FINE

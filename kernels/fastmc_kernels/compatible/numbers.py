@@ -55,7 +55,7 @@ def _weigh(
             store(own.candidates, k, i, value)
             store(own.candidates, LATTICE + k, i, where(stretch < 1e9, stretch * stretch * stretch, 0.0))
             store(own.weights, k, i, 0.0 * value - 0.5 * residual * residual)
-        add_evidence(state, j, size, has_auxiliaries, own.weights[k])
+        add_evidence(chain, state, j, size, has_auxiliaries, own.weights[k])
 
 
 @routine

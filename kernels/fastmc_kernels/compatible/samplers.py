@@ -13,11 +13,12 @@ from fastmc_kernels.compatible.times import draw_hazards, draw_times
 from fastmc_kernels.compatible.transformation import draw_transformation, start_transformation
 from fastmc_kernels.compiler.jit import Generator, Style
 from fastmc_kernels.compiler.sockets import Socket, reference_type
-from fastmc_kernels.numerics.linalg import fill
+from fastmc_kernels.numerics.linalg import dot, fill
 from fastmc_kernels.status import OK
 
 # What a chain calls besides the samplers of its columns.
 START, OUTCOME_MODELS = TIME + 1, TIME + 2
+_ROWS_PER_COEFFICIENT = 3
 _unit = Style(unit=True)
 
 
@@ -32,6 +33,7 @@ def start(rng: Generator, chain: Any, reference: Any, step: int, refit: bool) ->
     for row in state.covariate_models:
         fill(row, 0, len(row), 0.0)
     for j, sampler in enumerate(state.analysis.samplers):
+        state.margins[j].refits = 0
         if sampler != BY_IMPUTER:
             start_transformation(state.margins[j])
     return OK
@@ -39,8 +41,15 @@ def start(rng: Generator, chain: Any, reference: Any, step: int, refit: bool) ->
 
 @_unit
 def outcome_models(rng: Generator, chain: Any, state: Any, step: int, refit: bool) -> int:
-    tolerance = chain[0].columns[chain[0].schedule.columns[step]].tolerance
-    return draw_outcome_models(rng, chain[0], state[0], tolerance)
+    """A chain's first come from the whole rows if they can, since its random start hides the relations."""
+    column, own = chain[0].columns[chain[0].schedule.columns[step]], state[0]
+    if column.is_first_sweep:
+        whole = int(dot(own.is_whole, own.is_whole, chain[0].values.shape[1]))
+        if whole > _ROWS_PER_COEFFICIENT * len(chain[0].design):
+            of_whole = State(*own[:3], own.is_whole, whole, *own[5:])
+            if draw_outcome_models(rng, chain[0], of_whole, column.tolerance) == OK:
+                return OK
+    return draw_outcome_models(rng, chain[0], own, column.tolerance)
 
 
 @_unit

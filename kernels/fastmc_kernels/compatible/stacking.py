@@ -1,13 +1,16 @@
 """Collecting the design rows of a model that is fitted to the completed data."""
 
+import math
+
 from fastmc_kernels.chained.chain import Chain
 from fastmc_kernels.compatible.state import STRATUM, State
-from fastmc_kernels.compatible.yeo_johnson import power_of
+from fastmc_kernels.compatible.yeo_johnson import POWER_STEP, power_from_log, power_of, step_power
 from fastmc_kernels.compiler.jit import Floats, inlined, routine
-from fastmc_kernels.compiler.lanes import WIDTH, first_of, load, store
-from fastmc_kernels.numerics.linalg import cholesky, weighted_cross
+from fastmc_kernels.compiler.lanes import WIDTH, first_of, load, splat, store, total
+from fastmc_kernels.numerics.linalg import cholesky, solve_lower, weighted_cross
 
 _DEPENDENT = 1e-9  # of a standardised row's sum of squares
+_GENTLE_BEND = 0.5
 
 
 @inlined
@@ -27,16 +30,28 @@ def list_column(chain: Chain, state: State, c: int, size: int) -> int:
     return size + column.width
 
 
+@inlined
+def bend_of(state: State, c: int) -> float:
+    """The power of a column's bent row. That of a symmetric one is nearly a square."""
+    return _GENTLE_BEND if state.margins[c].bend == 1.0 else state.margins[c].bend
+
+
+@inlined
+def list_bend(chain: Chain, state: State, c: int, size: int) -> int:
+    """A bent row is listed past the design's rows."""
+    state.listed[size] = len(chain.design) + chain.columns[c].row
+    return size + 1
+
+
 @routine
 def list_other_covariates(chain: Chain, state: State, step: int) -> int:
-    """The predictors of f(x | z). A skewed one comes again with its bend, listed past the design's rows."""
+    """The predictors of f(x | z). A skewed one comes again, bent."""
     size, state.listed[0] = 1, 0
     for c, side in enumerate(state.analysis.sides):
         if side <= STRATUM and is_predictor(chain, step, c):
             size = list_column(chain, state, c, size)
             if state.margins[c].bend != 1.0:
-                state.listed[size] = len(chain.design) + chain.columns[c].row
-                size += 1
+                size = list_bend(chain, state, c, size)
     return size
 
 
@@ -48,7 +63,7 @@ def stack_listed(chain: Chain, state: State, size: int) -> None:
             for i in range(0, n, WIDTH):
                 store(state.stacked, t, i, load(chain.design, r, i))
         else:
-            bend = state.margins[chain.rows[r - height].column].bend
+            bend = bend_of(state, chain.rows[r - height].column)
             for i in range(0, n, WIDTH):
                 store(state.stacked, t, i, first_of(power_of(load(chain.design, r - height, i), bend), n - i))
 
@@ -86,3 +101,37 @@ def stack_independent(chain: Chain, state: State, size: int, with_intercept: boo
     if kept < size:
         stack_listed(chain, state, kept)
     return kept
+
+
+@routine
+def regress(state: State, k: int, count: int, n: int) -> int:
+    """Regress the `count` stacked rows that follow the first k on those; returns the residual df.
+
+    `small.rows` takes the residuals' Gram matrix, and `solved` each row's coefficients times the factor.
+    """
+    cross(state, state.stacked[: k + count], n)
+    information, solved, df = state.work.information, state.solved, state.informing - factor_first(state, k)
+    for a in range(count):
+        for t in range(k):
+            solved[a, t] = information[t, k + a]
+        solve_lower(state.work.factor, k, solved[a])
+        for b in range(a + 1):
+            rest = information[k + b, k + a]
+            for t in range(k):
+                rest -= solved[a, t] * solved[b, t]
+            state.small.rows[a, b] = state.small.rows[b, a] = rest
+    return df
+
+
+@routine
+def fit_power(state: State, logs: Floats, power: float, k: int, n: int) -> tuple[float, float]:
+    """A step toward the power that is normal about a line in the first k stacked rows; also its SE."""
+    jacobian = splat(0.0)
+    for i in range(0, n, WIDTH):
+        jacobian += load(logs, i) * load(state.weight, i)
+        for side in range(3):
+            store(state.stacked, k + side, i, power_from_log(load(logs, i), power + (side - 1) * POWER_STEP))
+    regress(state, k, 3, n)
+    rest, change, half = state.small.rows, POWER_STEP * total(jacobian), 0.5 * state.informing
+    below, above = -half * math.log(rest[0, 0]) - change, -half * math.log(rest[2, 2]) + change
+    return step_power(power, below, -half * math.log(rest[1, 1]), above)

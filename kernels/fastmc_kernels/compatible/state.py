@@ -4,11 +4,12 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from fastmc_kernels.chained.chain import Chain
+from fastmc_kernels.chained.chain import Chain, missing_cases
 from fastmc_kernels.compiler.jit import Flags, Floats, Indices, Integers, Matrix, setup
 from fastmc_kernels.compiler.lanes import zero_row, zero_rows
 from fastmc_kernels.families.family import scratch_rows
 from fastmc_kernels.guided.guide import Completed, Guide
+from fastmc_kernels.numerics.linalg import copy
 from fastmc_kernels.numerics.newton import Workspace, new_workspace
 
 # A column's side. A stratum is a covariate that the outcome's model has no coefficient for.
@@ -36,6 +37,8 @@ MARGIN = np.dtype(
         ("piles_high", "i8"),
         ("is_whole", "i8"),
         ("is_coarse", "i8"),  # whether its rounding is too wide to ignore
+        ("may_bend", "i8"),
+        ("refits", "i8"),  # how often an auxiliary's bend has been fitted given the analysis
         ("bend", "f8"),  # the power that makes it symmetric; 1 if it is so, but for chance
         ("segments", "i8"),
         ("knots", "f8", MOST_SEGMENTS),  # in the design's units
@@ -56,6 +59,7 @@ class Analysis(NamedTuple):
     family: int
     extra: int
     outcomes: Annotated[Integers, 2]  # the programs of its rows: the analysis's own, then each other cause's
+    columns: int  # how many of the chain's are the data's own; the terms follow
     status: int  # for a time that is drawn, the column that says how it ended
     # By column of the chain:
     sides: Integers
@@ -85,7 +89,7 @@ class Recipients(NamedTuple):
     holes: Indices  # counted within the column
     variables: Matrix
     stack: Matrix
-    design: Matrix  # with zero for the covariate's parts
+    design: Matrix  # with zero for the covariate's parts; then the same rows bent
     cofactors: Matrix
     parts: Matrix
     outcome: Annotated[Floats, 3]  # by cause
@@ -102,11 +106,13 @@ class State(NamedTuple):
     completed: Completed
     weight: Floats  # 1 for the rows that inform the models
     informing: int
+    is_whole: Floats  # 1 for those of them that lack nothing of the analysis
     outcomes: Outcomes
     margins: Annotated[np.ndarray, MARGIN]
     covariate_models: Matrix  # each column's coefficients, from `first_model[j]` on
     first_model: Integers
-    auxiliary_models: Matrix  # each auxiliary row's standardised residual, in the design's rows
+    auxiliary_models: Matrix  # each auxiliary row's standardised residual, in the design's rows and bends
+    equations: Annotated[Integers, 2]  # its place in `stacked`, and whether that holds precisions
     listed: Integers  # the design rows of the model at hand
     stacked: Matrix  # its variables
     solved: Matrix
@@ -120,9 +126,9 @@ class State(NamedTuple):
 def _new_recipients(
     chain: Chain, guide: Guide, analysis: Analysis, variables: int, levels: int
 ) -> Recipients:
-    parts = moving = 0
+    parts, moving = 1, 0
     for j in range(len(analysis.samplers)):
-        parts = max(parts, analysis.first_part[j + 1] - analysis.first_part[j])
+        parts = max(parts, analysis.first_part[j + 1] - analysis.first_part[j] + 1)
         moving = max(moving, analysis.first_moving[j + 1] - analysis.first_moving[j])
     causes, outcome_rows = analysis.outcomes.shape
     candidates = max(LATTICE, levels)
@@ -131,7 +137,7 @@ def _new_recipients(
         holes=np.zeros(CHUNK, np.uint32),
         variables=zero_rows(variables, CHUNK),
         stack=zero_rows(guide.programs.height, CHUNK),
-        design=zero_rows(len(chain.design), CHUNK),
+        design=zero_rows(2 * len(chain.design), CHUNK),
         cofactors=zero_rows(moving, CHUNK),
         parts=zero_rows(parts, CHUNK),
         outcome=zero_rows(causes * outcome_rows, CHUNK).reshape((causes, outcome_rows, CHUNK)),
@@ -159,8 +165,13 @@ def new_state(chain: Chain, guide: Guide, analysis: Analysis, completed: Complet
     for i in range(n):
         weight[i] = len(ignored) == 0 or not ignored[i]
         informing += weight[i] > 0.0
+    is_whole = zero_row(n)
+    copy(weight, is_whole, n)
+    for j in range(p if n else 0):
+        for case in missing_cases(chain, j):
+            is_whole[case] *= analysis.sides[j] > OUTCOME
     causes, outcome_rows = analysis.outcomes.shape
-    variables = max(height, 2 * covariate_rows + max(MOST_SEGMENTS, levels))
+    variables = 2 * height + max(MOST_SEGMENTS, levels)
     parameters = max(variables + analysis.extra + 1, 2 * covariate_rows * (levels - 1))
     rows = zero_rows(causes * outcome_rows, n)
     outcomes = Outcomes(
@@ -178,11 +189,13 @@ def new_state(chain: Chain, guide: Guide, analysis: Analysis, completed: Complet
         completed=completed,
         weight=weight,
         informing=informing,
+        is_whole=is_whole,
         outcomes=outcomes,
         margins=np.zeros(p, MARGIN),
         covariate_models=zero_rows(first_model[p], 2 * height),
         first_model=first_model,
-        auxiliary_models=zero_rows(auxiliary_rows, height),
+        auxiliary_models=zero_rows(auxiliary_rows, 2 * height),
+        equations=np.zeros((auxiliary_rows, 2), np.int64),
         listed=np.zeros(2 * len(chain.design), np.int64),
         stacked=zero_rows(variables + outcome_rows, n),
         solved=zero_rows(MOST_SEGMENTS, variables),

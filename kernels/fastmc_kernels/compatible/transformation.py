@@ -13,10 +13,16 @@ import math
 import numpy as np
 
 from fastmc_kernels.chained.chain import Chain
-from fastmc_kernels.compatible.margins import POWER_STEP, centre_of_steps, step_power, within_powers
-from fastmc_kernels.compatible.stacking import cross, factor_first, list_other_covariates, stack_listed
+from fastmc_kernels.compatible.stacking import fit_power, list_other_covariates, regress, stack_listed
 from fastmc_kernels.compatible.state import NUMBER, State
-from fastmc_kernels.compatible.yeo_johnson import power_from_log, power_of, root_of, signed_log
+from fastmc_kernels.compatible.yeo_johnson import (
+    INVERTIBLE,
+    power_from_log,
+    power_of,
+    root_of,
+    signed_log,
+    within,
+)
 from fastmc_kernels.compiler.jit import Floats, Generator, inlined, routine
 from fastmc_kernels.compiler.lanes import (
     WIDTH,
@@ -32,7 +38,7 @@ from fastmc_kernels.compiler.lanes import (
     total,
     where,
 )
-from fastmc_kernels.numerics.linalg import predict, solve_lower, solve_upper
+from fastmc_kernels.numerics.linalg import predict, solve_upper
 from fastmc_kernels.numerics.newton import RUNNING, advance, begin, draw_parameters
 from fastmc_kernels.sampling.truncated import fill_truncated
 from fastmc_kernels.status import OK, SINGULAR, TOO_FEW_ROWS
@@ -89,7 +95,7 @@ def _place_joints(margin: np.record) -> None:
 
 @routine
 def start_transformation(margin: np.record) -> None:
-    margin.power, margin.windows = margin.bend, 2
+    margin.power, margin.windows = within(margin.bend, INVERTIBLE), 2
     for k in range(margin.segments):
         margin.slopes[k] = 1.0
     _place_joints(margin)
@@ -125,42 +131,6 @@ def _draw_latent(rng: Generator, chain: Chain, state: State, j: int, k: int) -> 
             out[0] = 0.5 * (lower + upper)
     for i in range(0, n, WIDTH):
         store(latent, SCORES, i, first_of(from_scores(load(latent, SCORES, i), margin), n - i))
-
-
-@routine
-def _regress(state: State, k: int, count: int, n: int) -> int:
-    """Regress the `count` stacked rows that follow the first k on those; returns the residual df.
-
-    `small.rows` takes the residuals' Gram matrix, and `solved` each row's coefficients times the factor.
-    """
-    cross(state, state.stacked[: k + count], n)
-    information, solved, df = state.work.information, state.solved, state.informing - factor_first(state, k)
-    for a in range(count):
-        for t in range(k):
-            solved[a, t] = information[t, k + a]
-        solve_lower(state.work.factor, k, solved[a])
-        for b in range(a + 1):
-            rest = information[k + b, k + a]
-            for t in range(k):
-                rest -= solved[a, t] * solved[b, t]
-            state.small.rows[a, b] = state.small.rows[b, a] = rest
-    return df
-
-
-@routine
-def _draw_power(rng: Generator, state: State, margin: np.record, k: int, n: int) -> None:
-    """From the normal approximation to its likelihood without segments."""
-    centre, jacobian = centre_of_steps(margin.power), splat(0.0)
-    for i in range(0, n, WIDTH):
-        logs = load(state.latent, _LOGS, i)
-        jacobian += logs * load(state.weight, i)
-        for side in range(3):
-            store(state.stacked, k + side, i, power_from_log(logs, centre + (side - 1) * POWER_STEP))
-    _regress(state, k, 3, n)
-    rest, change, half = state.small.rows, POWER_STEP * total(jacobian), 0.5 * state.informing
-    below, above = -half * math.log(rest[0, 0]) - change, -half * math.log(rest[2, 2]) + change
-    mode, error = step_power(centre, below, -half * math.log(rest[1, 1]), above)
-    margin.power = within_powers(mode + error * rng.standard_normal())
 
 
 @routine
@@ -242,11 +212,12 @@ def draw_transformation(rng: Generator, chain: Chain, state: State, step: int) -
     for i in range(0, n, WIDTH):
         store(latent, _LOGS, i, signed_log(load(latent, SCORES, i)))
     if state.analysis.samplers[j] == NUMBER:
-        _draw_power(rng, state, margin, k, n)
+        mode, error = fit_power(state, latent[_LOGS], margin.power, k, n)  # as if there were no segments
+        margin.power = within(mode + error * rng.standard_normal(), INVERTIBLE)
         _place_joints(margin)
     counts, drawn = state.work.gradient, state.work.step
     _stack_segments(state, margin, k, n, counts)
-    df = _regress(state, k, margin.segments, n)
+    df = regress(state, k, margin.segments, n)
     status = _draw_slopes(rng, state, margin, counts, df) if df > 0 else TOO_FEW_ROWS
     if status != OK:
         return status

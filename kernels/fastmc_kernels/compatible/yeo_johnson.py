@@ -1,11 +1,15 @@
 """Yeo and Johnson's (2000) powers: ((1 + x)^p - 1) / p for x >= 0, and its mirror image with 2 - p below."""
 
+import math
+
 from fastmc_kernels.compiler.jit import inlined
 from fastmc_kernels.compiler.lanes import Lanes, where
 from fastmc_kernels.numerics.special import exp, log
 
-# Between 0 and 2, a power takes every real value.
-LEAST_POWER, GREATEST_POWER = 0.02, 1.98
+POWER_STEP = 0.1
+# How far from 1 a power may be. Within 1 it takes every real value, so that it can be undone.
+INVERTIBLE, ANY_POWER = 0.98, 3.0
+_LONGEST_STEP = 0.7
 
 
 @inlined
@@ -18,7 +22,7 @@ def signed_log(x: Lanes) -> Lanes:
 @inlined
 def power_from_log(logarithm: Lanes, p: float) -> Lanes:
     """The power of the x that has this `signed_log`."""
-    is_negative = logarithm < 0.0
+    is_negative, p = logarithm < 0.0, p + 1e-6 * (abs(p) < 1e-7 or abs(p - 2.0) < 1e-7)
     grown = exp(where(is_negative, p - 2.0, p) * logarithm) - 1.0
     return grown * where(is_negative, 1.0 / (p - 2.0), 1.0 / p)
 
@@ -35,3 +39,17 @@ def root_of(value: Lanes, p: float) -> Lanes:
     base = 1.0 + where(is_negative, p - 2.0, p) * value
     size = exp(log(base) * where(is_negative, 1.0 / (2.0 - p), 1.0 / p)) - 1.0
     return where(is_negative, -size, size)
+
+
+@inlined
+def within(power: float, reach: float) -> float:
+    return min(max(power, 1.0 - reach), 1.0 + reach)
+
+
+@inlined
+def step_power(power: float, below: float, at: float, above: float) -> tuple[float, float]:
+    """Newton's step, from the log-likelihood at a power and POWER_STEP to each side; also its SE."""
+    slope, curvature = (above - below) / (2.0 * POWER_STEP), (2.0 * at - above - below) / POWER_STEP**2
+    if not curvature > 1.0:
+        return power, 0.0
+    return power + min(max(slope / curvature, -_LONGEST_STEP), _LONGEST_STEP), 1.0 / math.sqrt(curvature)
