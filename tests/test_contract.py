@@ -1,5 +1,7 @@
 """Every registered method, family and imputer runs in a study and through `fit`, with the same answer."""
 
+import functools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -45,8 +47,8 @@ def assert_same_answer(population, missing, formula, family, method, options, fo
     assert np.count_nonzero(fit.cov) == fit.cov.size
 
     # On the study's random numbers, it does not differ.
-    stream = Streams(1, {})(f"method {method}", 0)
-    monkeypatch.setattr("fastmc.own_data.replication.TableExecution", lambda *_: Execution(lambda: stream))
+    stream = functools.partial(Streams(1, {}), f"method {method}", 0)
+    monkeypatch.setattr("fastmc.own_data.replication.TableExecution", lambda *_: Execution(stream))
     fit = fastmc.fit(formula, data, family, method, **options)
     numbers = ["estimate", "se", "df", "lower", "upper"]
     pd.testing.assert_frame_equal(fit.table[numbers], rows[numbers], rtol=1e-9)
@@ -138,7 +140,9 @@ def without_y(rng, data):
         (Y, holes_in("y"), "y ~ x", {"delta": {"y": 5}}, None),
         (Y | CODES, holes_in("v", "y"), "y ~ C(v)", {}, None),
         (Y | RARE, holes_in("v", "y"), "y ~ x", {}, None),
-        (Y, holes_in("x"), "y ~ x * w", {}, "pulled toward zero"),
+        (Y, holes_in("x"), "y ~ x * w", {"compatible": False}, "pulled toward zero"),
+        (Y, holes_in("x", "y"), "y ~ x * w", {}, "so as to suit it"),
+        (Y, holes_in("y"), "y ~ x", {"bounds": {"y": (-9, 9)}, "ignore": "z > 1"}, None),
         (Y, without_y, "y ~ x * w", {}, None),
     ],
 )

@@ -55,7 +55,7 @@ class CompletedRows(Cases):
         for i in range(m):
             values = self.batch.values.copy()
             values.reshape(-1)[holes] = self.imputed[:, i][used]
-            kept = ~np.isnan(values[:, self.blank]).any(axis=1)
+            kept = np.isnan(values[:, self.blank]).sum(axis=1) == 0
             if self.blank:  # a row that counts for nothing must still be finite
                 values = np.where(
                     kept[:, None], values, np.take_along_axis(values, kept.argmax(1)[:, None, None], 2)

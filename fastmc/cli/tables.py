@@ -34,12 +34,26 @@ _READING = {
 }
 
 _PLACES = ("sheet", "header", "first_case", "last_case")  # in one file, so they say nothing of another
+_KNOWING = {
+    "derived": _option(list[str], "COLUMN=FORMULA", "Such as 'bmi=weight/height^2'. Repeatable."),
+    "bounds": _option(list[str], "COLUMN=LOW,HIGH", "Such as sleep=0,24 or income=0,inf. Repeatable."),
+    "applies": _option(list[str], "COLUMN=RULE", "Where it has a value, as in 'pack=smokes==1'. Repeatable."),
+    "by": _option(list[str], "COLUMN", "Impute its groups apart. Repeatable."),
+    "ignore": _option(str, "RULE", "The rows that are imputed but inform no model."),
+    "compatible": Annotated[
+        bool | None, Option("--compatible/--no-compatible", help="Suit the imputations to the analysis.")
+    ],
+}
+
 File = Annotated[Path, Argument(metavar="FILE", help="CSV, TSV, Excel, Parquet, Stata or SPSS.")]
 Count = Annotated[int | None, Option("--m", metavar="M", help="Imputations; 20 by default.")]
 Seed = Annotated[int | None, Option(metavar="S", help="By default a new seed, which is printed.")]
 Iterations = Annotated[int | None, Option(metavar="N", help="Sweeps of each chain; by default 5 or more.")]
 Workers = Annotated[int | None, Option(metavar="N", help="Chains that run at once.")]
-Imputers = Annotated[list[str] | None, Option(metavar="COLUMN=NAME", help="Such as pmm or norm. Repeatable.")]
+Imputers = Annotated[
+    list[str] | None, Option(metavar="[COLUMN=]NAME", help="Such as pmm or cart. Repeatable.")
+]
+Family = Annotated[str | None, Option(metavar="F", help="Such as logit, poisson or ordinal.")]
 Categorical = Annotated[
     list[str] | None, Option(metavar="COLUMN", help="Its numbers are labels. Repeatable.")
 ]
@@ -47,11 +61,11 @@ Deltas = Annotated[list[str] | None, Option(metavar="COLUMN=X", help="Shift its 
 
 
 def _reads_a_file(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the reader's options, which it takes as **reading."""
+    """Give a command the options of `_KNOWING` and `_READING`, which it takes as **reading."""
     own = list(inspect.signature(command).parameters.values())[:-1]
     more = [
         inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
-        for name, annotation in _READING.items()
+        for name, annotation in (_KNOWING | _READING).items()
     ]
     wrapper: Any = functools.wraps(command)(lambda **options: command(**options))
     wrapper.__signature__ = inspect.Signature([*own, *more])
@@ -62,11 +76,31 @@ def _given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
-def _pairs(option: str, entries: list[str] | None) -> dict[str, str] | None:
+def _pairs(option: str, entries: list[str] | None, has_formula: bool = False) -> dict[str, str] | None:
     for entry in entries or ():
         if "=" not in entry:
             raise InputError(f"{option} takes COLUMN=VALUE; got {entry!r}")
-    return dict(entry.rsplit("=", 1) for entry in entries) if entries else None
+    split = str.partition if has_formula else str.rpartition
+    return {
+        name.strip(): value.strip() for name, _, value in (split(entry, "=") for entry in entries or ())
+    } or None
+
+
+def _imputers(entries: list[str] | None) -> dict[str, str] | None:
+    """A name alone is for every column."""
+    return _pairs("--imputer", [entry if "=" in entry else f".={entry}" for entry in entries or ()])
+
+
+def _take_knowledge(reading: dict[str, Any]) -> dict[str, Any]:
+    """Remove the options of `_KNOWING`, and return them as `mice` takes them."""
+    given = {name: reading.pop(name) for name in _KNOWING}
+    for name in ("derived", "applies"):
+        given[name] = _pairs(f"--{name}", given[name], has_formula=True)
+    if bounds := _pairs("--bounds", given["bounds"]):
+        given["bounds"] = {
+            name: [end.strip() or None for end in text.split(",")] for name, text in bounds.items()
+        }
+    return _given(**given)
 
 
 def _method_option(entry: str) -> tuple[str, Any]:
@@ -91,6 +125,7 @@ def impute(
     delta: Deltas = None,
     donors: Annotated[int | None, Option(metavar="K", help="Donors for lrd and pmm; 5 by default.")] = None,
     formula: Annotated[str | None, Option(metavar="TEXT", help="The analysis to come.")] = None,
+    family: Family = None,
     categorical: Categorical = None,
     carry: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="Leave it as it is, holes and all. Repeatable.")
@@ -112,8 +147,8 @@ def impute(
     if out.exists() and file.exists() and out.samefile(file):
         raise InputError(f"--out {out} is the input file; choose another name")
     options = _given(m=m, seed=seed, iterations=iterations, donors=donors, formula=formula, workers=workers)
-    options |= _given(categorical=categorical, carry=carry, use=use)
-    options |= _given(methods=_pairs("--imputer", imputer), delta=_pairs("--delta", delta))
+    options |= _given(categorical=categorical, carry=carry, use=use, family=family) | _take_knowledge(reading)
+    options |= _given(methods=_imputers(imputer), delta=_pairs("--delta", delta))
     if carry and file.suffix.lower() in GRID_READERS:  # as a number, the code 250.10 would come back as 250.1
         reading["text"] = [*(reading.get("text") or ()), *carry]
     table = read_file(file, **_given(**reading))
@@ -132,7 +167,7 @@ def impute(
 def fit(
     file: File,
     formula: Annotated[str, Argument(metavar="FORMULA", help="As in 'y ~ x1 + x2'.")],
-    family: Annotated[str | None, Option(metavar="F", help="Such as logit, poisson or ordinal.")] = None,
+    family: Family = None,
     method: Annotated[
         str, Option(metavar="M", help="Such as listwise, mice, fiml, ipw, fil or heckman.")
     ] = "listwise",
@@ -187,9 +222,9 @@ def fit(
 
     options = _given(selection=selection, missingness=missingness, auxiliary=auxiliary, workers=workers)
     options |= _given(m=m, seed=seed, iterations=iterations, categorical=categorical)
-    options |= _given(methods=_pairs("--imputer", imputer), delta=_pairs("--delta", delta))
+    options |= _given(methods=_imputers(imputer), delta=_pairs("--delta", delta))
     options |= _given(weights=weights, se=se, cluster=cluster, level=level, pooling=pooling)
-    options |= dict(map(_method_option, option or ()))
+    options |= _take_knowledge(reading) | dict(map(_method_option, option or ()))
     formula, data, notes = without_unreadable(read_file(file, **_given(**reading)), formula, method, options)
     spelling = {name: value for name, value in reading.items() if name not in _PLACES}
     new = read_file(predict, **_given(**spelling)) if predict else None

@@ -49,7 +49,7 @@ def _has_few_values(series: pd.Series) -> bool:
         return False
     counts = series.value_counts().sort_index().tolist()
     ends = (counts[:2], counts[:-3:-1])
-    return 2 <= len(counts) <= FEW_VALUES and all(is_pile(*end, sum(counts)) for end in ends)
+    return 2 <= len(counts) <= FEW_VALUES and all(is_pile(end[0], end[1], sum(counts)) for end in ends)
 
 
 def _describe(name: str, series: pd.Series, is_factor: bool, may_be_binary: bool) -> Column:

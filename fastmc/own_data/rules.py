@@ -9,7 +9,7 @@ import pandas as pd
 from fastmc.core.frames import describe, to_batch
 from fastmc.core.options import at, by_name
 from fastmc.errors import InputError
-from fastmc.formulas.expressions import Design
+from fastmc.methods.mi.derivation import check_derived, computed
 from fastmc.methods.mi.knowledge import KnowledgeOptions
 from fastmc.own_data.arguments import Table, mentioned
 
@@ -28,15 +28,15 @@ def with_derived(table: Table, derived: Any) -> Table:
     with at("derived"):
         names = mentioned([*texts, *texts.values()], table)
     columns = [describe(name, table[name], used_only=True) for name in names]
-    batch = to_batch(table, columns)
-    for j, expression in KnowledgeOptions.read({"derived": texts}).knowledge(columns).derived.items():
+    values = to_batch(table, columns).values[0]
+    knowledge = KnowledgeOptions.read({"derived": texts}).knowledge(columns)
+    for j, expression in (knowledge.stated or knowledge).derived.items():
+        own = computed(expression, values)
         if names[j] in new:
-            values = np.where(
-                batch.complete_rows(expression.inputs), Design([expression])(batch.values)[:, 0], np.nan
-            )
-            table[names[j]] = pd.Series(
-                np.where(np.isinf(values[0]), np.nan, values[0]), index, name=names[j]
-            )
+            values[j] = np.nan
+            check_derived(j, expression, columns, values)
+            table[names[j]] = pd.Series(own, index, name=names[j])
+        values[j] = np.where(np.isnan(values[j]), own, values[j])
     return table
 
 
@@ -65,8 +65,6 @@ def with_rules(table: Table, options: Mapping[str, Any]) -> tuple[Table, dict[st
     if isinstance(ignore, pd.DataFrame | Mapping) or not pd.api.types.is_list_like(ignore):
         raise InputError("ignore takes true or false for each row, the rows' labels, or a condition")
     marks = _marks(ignore if hasattr(ignore, "dtype") else list(ignore), index)
-    if marks.all():
-        raise InputError("ignore leaves no row to fit the models to")
     if not marks.any():
         return table, {name: value for name, value in options.items() if name != "ignore"}
     return table | {IGNORED: pd.Series(marks, index, name=IGNORED)}, {**options, "ignore": IGNORED}

@@ -59,6 +59,8 @@ def test_a_printed_study_runs_like_the_built_in_one(cli, tmp_path):
         "concept-inventory",
         "heckman-selection",
         "mnar-logistic",
+        "nonlinear-terms",
+        "survival-covariates",
         "weighting",
     ]
     text = cli("studies", "heckman-selection")[1]

@@ -190,3 +190,28 @@ def test_fit_answers_further_questions(command):
     for text in (str(fit.test("g", "x1")), f"{fit.r_squared:.4f}", f"--m {fit.imputations_needed(0.1)}"):
         assert text in printed
     assert "unknown coefficient 'h'" in command("fit", "trial.csv", formula, "--contrast", "x1 - h")[1]
+
+
+def test_what_is_known_of_the_table(command):
+    rng = np.random.default_rng(2)
+    data = pd.DataFrame({"sex": ["f", "m"] * 60, "a": rng.uniform(1, 9, 120), "y": rng.normal(size=120)})
+    data["births"] = pd.Series(rng.poisson(2, 120)).where(data.sex == "f")
+    data.mask(rng.random(data.shape) < [0, 0.2, 0, 0.2]).to_csv("known.csv", index=False)
+    rules = [
+        "--derived",
+        "a2=a^2",
+        "--bounds",
+        "a=1,9",
+        "--applies",
+        'births=sex == "f"',
+        "--ignore",
+        "y > 1.5",
+    ]
+    assert command("impute", "known.csv", "--out", "out.csv", "--imputer", "norm", *rules)[0] == 0
+    completed = pd.read_csv("out.csv").query("`.imp` > 0")
+    assert completed.a.between(1, 9).all()
+    assert np.allclose(completed.a2, completed.a**2)
+    assert (completed.births.notna() == (completed.sex == "f")).all()
+    fit = ["fit", "known.csv", "y ~ a + a2", "--method", "mice", *rules]
+    assert "so as to suit it" in command(*fit)[1]
+    assert "toward zero" in " ".join(command(*fit, "--no-compatible")[1].split())

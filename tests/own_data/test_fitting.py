@@ -105,8 +105,9 @@ def test_the_formula_shapes_the_imputation_model():
     ):
         assert ((fit.table.estimate[terms] - 1).abs() < 4 * fit.table.se[terms]).all()
         assert fit.notes == []
-    assert "toward zero" in fastmc.mice(data, seed=1).fit(formula).notes[0]
-    assert "'x:y'" in fastmc.fit("g ~ x * y", data, method="mice", seed=1).notes[0]
+    assert "imputed again" in fastmc.mice(data, seed=1).fit(formula).notes[0]
+    assert "toward zero" in fastmc.mice(data, seed=1, compatible=False).fit(formula).notes[0]
+    assert "'x:y'" in fastmc.fit("g ~ x * y", data, method="mice", seed=1, compatible=False).notes[0]
 
 
 @pytest.mark.parametrize("noise_columns", [0, 50])

@@ -258,7 +258,7 @@ def test_predictors_are_obeyed_and_what_they_omit_is_said():
         ({"methods": {"w": "pmm"}}, "unknown column 'w'"),
         ({"methods": {"y": "forest"}}, "unknown imputer"),
         ({"methods": {"y": "logreg"}}, "logreg cannot"),
-        ({"methods": "pmm"}, "dict"),
+        ({"methods": ["pmm"]}, "dict"),
         ({"predictors": {"y": ["w"]}}, "unknown column 'w'"),
         ({"delta": {"x": 1}}, "no missing values"),
         ({"seed": -1}, "seed"),

@@ -11,11 +11,13 @@ from fastmc.methods.mi.model import ImputationModel
 from fastmc_kernels.compatible.state import TIME
 
 
-def _unmodelled(model: ImputationModel, target: Target) -> Iterator[str]:
+def _unmodelled(model: ImputationModel, target: Target, columns: Sequence[Column]) -> Iterator[str]:
     """The terms that some imputed column of the analysis knows nothing of."""
     analysis, knowledge = target.analysis, model.choices.knowledge
     for label, own in zip(analysis.terms, analysis.x.expressions, strict=False):
-        term = knowledge.as_term(own)
+        term = knowledge.within_a_group(own)
+        if not is_spanned(term, columns, model.choices):
+            term = knowledge.as_term(own)
         needs = [(j, term) for j in target.in_outcome | knowledge.written_out(own).inputs]
         needs += [(j, variable(outcome)) for j in term.inputs for outcome in target.in_outcome]
         if term.inputs and not all(model.knows(*need) for need in needs):
@@ -30,7 +32,7 @@ def _suits(model: ImputationModel, target: Target) -> bool:
 def caveats(model: ImputationModel, analysis: Regression, columns: Sequence[Column]) -> list[str]:
     """The analysis's `columns` begin with the data's."""
     target, notes = Target(analysis, columns, model.choices), []
-    if unmodelled := list(_unmodelled(model, target)):
+    if unmodelled := list(_unmodelled(model, target, columns)):
         notes.append(
             f"the imputation model lacks {quoted(unmodelled)}: such estimates are pulled toward zero"
         )

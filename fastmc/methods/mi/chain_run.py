@@ -97,16 +97,16 @@ class ChainRun:
                 return self._planned.draw(rng, iterations, out, trace)
             return self._run(rng, self._plan, no_schedule(), self._data, iterations, out, trace)
 
-    def _decode(self, outcome: Outcome, values: Floats) -> None:
+    def _decode(self, outcome: Outcome, values: Floats, shifts: bool = True) -> None:
         if self._model.recodes:
             for r in np.flatnonzero(outcome.status == OK).tolist():
-                self._model.decode(values[r], self._data[r : r + 1], self._batch[r : r + 1])
+                self._model.decode(values[r], self._data[r : r + 1], self._batch[r : r + 1], shifts)
 
     def _pilot(self, execution: Execution) -> Floats:
         """Each replication completed once, by a short chain."""
         out = np.zeros((len(self._data), 1, self._result.values.shape[2]))
         rng, iterations = execution.branch(_PILOT_BRANCH).rng, np.full(len(out), PILOT_SWEEPS)
-        self._decode(self._work(rng, iterations, out, np.empty((1, 0, 0, 2))), out)
+        self._decode(self._work(rng, iterations, out, np.empty((1, 0, 0, 2))), out, shifts=False)
         return next(CompletedRows(self._batch, self._result.left[self._own], out).pieces()).values
 
     def _iterations(self, execution: Execution) -> Integers:

@@ -41,8 +41,13 @@ class Target:
     def __init__(self, analysis: Regression, columns: Sequence[Column], choices: Choices) -> None:
         self.analysis, self.family, self._columns, self._choices = analysis, analysis.family, columns, choices
         knowledge, stratum = choices.knowledge, analysis.predictors.stratum
-        terms = map(knowledge.as_term, (*analysis.x.expressions, *filter(None, [analysis.offset])))
-        self.terms = [term for term in terms if term.inputs]
+        stated = [*analysis.x.expressions, *filter(None, [analysis.offset])]
+        self._ungated = [knowledge.within_a_group(term) for term in stated]
+        terms = [knowledge.as_term(term) for term in stated]
+        # It is fitted only where all its columns apply, and there each term has a slope of its own.
+        if gated := analysis.x.inputs & knowledge.applies.keys():
+            terms += [knowledge.within_a_group(knowledge.where_they_apply(term, gated)) for term in stated]
+        self.terms, self.is_gated = [term for term in dict.fromkeys(terms) if term.inputs], bool(gated)
         self.outcome = [knowledge.written_out(part) for part in analysis.outcome.expressions]
         self.identity = (self.family, *self.outcome, stratum)  # of the likelihood, but for its terms
         self.stratum = knowledge.written_out(stratum) if stratum else None
@@ -68,7 +73,8 @@ class Target:
         if not self.family.suits_plain_imputation or self.is_curved(self.outcome[0]):
             return not incomplete.isdisjoint(self.covariates | self.in_outcome)
         return any(
-            term.inputs & incomplete and not is_spanned(term, self._columns, choices) for term in self.terms
+            term.inputs & incomplete and not is_spanned(term, self._columns, choices)
+            for term in self._ungated
         )
 
     def few_valued(self) -> set[int]:
@@ -141,7 +147,8 @@ class Target:
         choices, named = self._choices, self._choices.imputer_of(j)
         number = None if named is None else IMPUTERS.number(named)
         if self.outcome[0].column == j and self.status() is not None and j not in choices.named:
-            return state.TIME if named is None and not seen.levels else state.BY_IMPUTER
+            is_drawn = named is None and not seen.levels and self.family.ratio == "hazard"
+            return state.TIME if is_drawn else state.BY_IMPUTER
         if j not in self.covariates or j in self.strata | self.in_outcome or j in choices.predictors:
             return state.BY_IMPUTER
         if seen.levels:

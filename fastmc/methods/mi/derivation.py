@@ -6,45 +6,66 @@ import numpy as np
 
 from fastmc.core.columns import Column
 from fastmc.errors import InputError
-from fastmc.formulas.expressions import Design, variable
+from fastmc.formulas.expressions import Design, Expression, variable
 from fastmc.formulas.rewriting import substitute
 from fastmc.methods.mi.knowledge import UNBOUNDED, Knowledge
 from fastmc_kernels.compiler.jit import Flags, Floats
 
 _EXACT = 1e-6  # of a value's size, which single precision keeps
-_FROM_ROUNDED_PARTS = 0.05  # of the derived column's SD
 _MOST_DECIMALS = 6
+_CURVATURE = 1.1  # rounding down may move a result a little more than rounding up
 _GRID, _HALVINGS, _NEWTON_STEPS = 33, 60, 100
 _REACH = 3.0  # ranges of the observed values, past each end
 
 
 def _rounding(values: Floats) -> float:
     """Half of the last decimal that any value has."""
+    values = values[~np.isnan(values)]
     for decimals in range(_MOST_DECIMALS + 1):
         if np.allclose(values.round(decimals), values, rtol=1e-7, atol=0):
             return 0.5 * 10.0**-decimals
     return 0.0
 
 
+def computed(expression: Expression, values: Floats) -> Floats:
+    """In one data set (columns, rows), which has NaN for its holes; NaN where it reads one."""
+    is_missing = np.isnan(values[sorted(expression.inputs)]).any(axis=0)
+    return np.where(is_missing, np.nan, Design([expression])(values[None])[0, 0])
+
+
+def check_derived(j: int, expression: Expression, columns: Sequence[Column], values: Floats) -> None:
+    """Refuse values that miss the rule by more than their rounding, and that of their parts, explains."""
+    name, results = repr(columns[j].name), computed(expression, values)
+    is_complete = ~np.isnan(values[sorted(expression.inputs)]).any(axis=0)
+    if len(rows := np.flatnonzero(is_complete & ~np.isfinite(results))):
+        raise InputError(f"derived: {name} is not finite in row {rows[0] + 1}, as when dividing by 0")
+    gaps = np.abs(results - values[j]) - _EXACT * np.abs(values[j])
+    if (gaps > 0).any() and (results[is_complete] % 1).any():  # what is whole by its nature is exact
+        gaps -= _rounding(values[j])
+        for k in expression.inputs:
+            nudged = values.copy()
+            nudged[k] += 0.0 if columns[k].labels else _rounding(values[k])
+            gaps -= _CURVATURE * np.abs(computed(expression, nudged) - results)
+    if len(rows := np.flatnonzero(gaps > 0)):
+        raise InputError(
+            f"derived: the data contradict the rule for {name} in {len(rows):,} of their rows; "
+            f"row {rows[0] + 1} has {values[j, rows[0]]:g}, where the rule gives {results[rows[0]]:g}"
+        )
+
+
 class Derivation:
-    """Column j of one data set (columns, rows), which has NaN for its holes."""
+    """Column j of one data set, by its rule written out. That may miss by as much as the data's rows do."""
 
     def __init__(self, j: int, knowledge: Knowledge, columns: Sequence[Column], values: Floats) -> None:
-        self._j, self._columns, self._knowledge = j, columns, knowledge
+        self._name, self._columns, self._knowledge = repr(columns[j].name), columns, knowledge
         self._parts = sorted(knowledge.derived[j].inputs)
         renumbered = {k: variable(place) for place, k in enumerate(self._parts)}
         self._design = Design([substitute(knowledge.derived[j], renumbered)])
         self._recorded, self._seen = values[j].copy(), values[self._parts]
-        computed = self.of(values)
-        recorded, computed = self._recorded[~np.isnan(self._recorded)], computed[np.isfinite(computed)]
-        self._tolerance = _EXACT * np.abs(recorded).max(initial=0.0)
-        # What is whole by its nature is exact. All else may have been rounded, like its parts.
-        if len(recorded) and (computed % 1).any():
-            self._tolerance += _rounding(recorded) + _FROM_ROUNDED_PARTS * recorded.std()
-
-    @property
-    def _name(self) -> str:
-        return repr(self._columns[self._j].name)
+        gaps, size = np.abs(self.of(values) - self._recorded), np.nanmax(np.abs(self._recorded))
+        widest = np.nanmax(gaps, initial=0.0)
+        is_exact = widest <= _EXACT * size and np.count_nonzero(~np.isnan(gaps)) > 0
+        self._tolerance = _EXACT * size + (0.0 if is_exact else max(widest, _rounding(self._recorded)))
 
     def _at(self, parts: Floats) -> Floats:
         return self._design(np.ascontiguousarray(parts[None]))[0, 0]
@@ -53,19 +74,6 @@ class Derivation:
         """Its values; NaN where a part is missing."""
         parts = values[self._parts]
         return np.where(np.isnan(parts).any(axis=0), np.nan, self._at(parts))
-
-    def check(self, values: Floats) -> None:
-        is_complete, computed = ~np.isnan(values[self._parts]).any(axis=0), self.of(values)
-        if len(rows := np.flatnonzero(is_complete & ~np.isfinite(computed))):
-            raise InputError(
-                f"derived: {self._name} is not finite in row {rows[0] + 1}, as when dividing by 0"
-            )
-        if len(rows := np.flatnonzero(np.abs(computed - self._recorded) > self._tolerance)):
-            i = rows[0]
-            raise InputError(
-                f"derived: the data contradict the rule for {self._name} in {len(rows):,} of their rows; "
-                f"row {i + 1} has {self._recorded[i]:g}, where the rule gives {computed[i]:g}"
-            )
 
     def _range(self, place: int) -> tuple[float, float]:
         """Where to look for a part. What is never negative stays so."""

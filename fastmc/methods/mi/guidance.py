@@ -112,9 +112,10 @@ class Guidance:
             return state.ASIDE if j in self._knowledge.by else target.side(j)
         if isinstance(term, Hazard) or term in target.outcome:
             return state.OUTCOME
-        if term.inputs <= target.covariates:
-            return state.COVARIATE
-        return state.AUXILIARY if term.inputs & self._knowledge.applies.keys() else state.ASIDE
+        stands_in = not term.inputs.isdisjoint(self._knowledge.applies) and term.inputs.isdisjoint(
+            target.in_outcome
+        )
+        return state.COVARIATE if stands_in or term.inputs <= target.covariates else state.ASIDE
 
     def _moving(self, j: int, parts: dict[Expression, int]) -> list[tuple[int, int, int, int]]:
         """The design rows that read covariate j. Their distinct parts are numbered in `parts`."""
@@ -154,8 +155,8 @@ class Guidance:
             family, extra = FAMILIES.number(target.family), len(target.analysis.extra)
             outcomes = _integers([[self._program(row) for row in cause] for cause in target.causes()])
             sides = _integers([self._side(target, place) for place in range(size)])
-            if state.TIME in self._samplers.values() and (j := target.status()) is not None:
-                status = self._places[j]
+            if state.TIME in self._samplers.values() and (ending := target.status()) is not None:
+                status = self._places[ending]
         return state.Analysis(
             family,
             extra,
@@ -183,13 +184,17 @@ class Guidance:
         """Each replication's ignored rows, and the limits of its rules."""
         knowledge, (replications, _, n) = self._knowledge, batch.values.shape
         limits = np.empty((replications, 2, len(self._rules), n))
-        for number, (_, j, is_skip) in enumerate(self._rules):
-            is_seen, own = batch.observed[:, j], limits[:, :, number]
-            own[:] = np.reshape((0.0, 1.0) if is_skip else knowledge.bounds.get(j, UNBOUNDED), (2, 1))
+        for number, (expression, j, is_skip) in enumerate(self._rules):
+            # Where nothing is drawn, the rule may have been met by a derived column that was rounded.
+            own, is_open = limits[:, :, number], ~batch.complete_rows(expression.inputs)[:, None]
+            is_seen = batch.observed[:, [j]] & is_open
             if is_skip:
-                own[:, 0] = is_seen
-            elif knowledge.is_step(j):
-                np.copyto(own, batch.values[:, [j]], where=is_seen[:, None])
+                own[:, :1], own[:, 1] = is_seen, 1.0
+            else:
+                ends = np.array([knowledge.bounds.get(j, UNBOUNDED), UNBOUNDED])[:, :, None]
+                own[:] = np.where(
+                    is_seen & knowledge.is_step(j), batch.values[:, [j]], np.where(is_open, *ends)
+                )
         if knowledge.ignore is None:
             return np.zeros((replications, 0), bool), limits
         return Design([knowledge.ignore])(batch.values)[:, 0] != 0, limits

@@ -13,7 +13,7 @@ from fastmc.errors import InputError
 from fastmc.formulas.expressions import Design, Expression
 from fastmc.methods.execution import Execution
 from fastmc.methods.mi.apart import Draw, draw_apart, draw_singly, rows_of
-from fastmc.methods.mi.derivation import Derivation
+from fastmc.methods.mi.derivation import Derivation, check_derived, computed
 from fastmc.methods.mi.knowledge import Knowledge
 from fastmc_kernels import OK
 from fastmc_kernels.compiler.jit import Flags, Floats
@@ -24,12 +24,7 @@ _ROUNDS = 20  # of settling derived columns that share parts
 
 def _is_false(rule: Expression, values: Floats) -> Flags:
     """The rows where it is known to be: where any of its conditions is."""
-    is_false = np.zeros(values.shape[1], bool)
-    for factor in rule.factors:
-        condition = Design([Expression((factor,))])
-        is_known = ~np.isnan(values[sorted(condition.inputs)]).any(axis=0)
-        is_false |= is_known & (condition(values[None])[0, 0] == 0)
-    return is_false
+    return np.any([computed(Expression((factor,)), values) == 0 for factor in rule.factors], axis=0)
 
 
 class _Table:
@@ -37,12 +32,18 @@ class _Table:
 
     def __init__(self, knowledge: Knowledge, batch: Batch) -> None:
         self._knowledge, self._batch, self._columns = knowledge, batch, batch.columns
-        values = batch.concealed().values[0]
-        self._derivations = {j: Derivation(j, knowledge, batch.columns, values) for j in knowledge.derived}
-        for derivation in self._derivations.values():
-            derivation.check(values)
-        self._smooth = [own for j, own in self._derivations.items() if not knowledge.is_step(j)]
-        while any([derivation.deduce(values) for derivation in self._smooth]):  # noqa: C419
+        values, self._stated = batch.concealed().values[0], knowledge.stated or knowledge
+        for j, expression in self._stated.derived.items():
+            check_derived(j, expression, batch.columns, values)
+            values[j] = np.where(batch.observed[0, j], values[j], computed(expression, values))
+        # Those that are recorded beside a hole in their parts.
+        self._smooth = [
+            Derivation(j, knowledge, batch.columns, values)
+            for j, expression in knowledge.derived.items()
+            if not knowledge.is_step(j)
+            and (batch.observed[0, j] & ~batch.complete_rows(expression.inputs)).any()
+        ]
+        while sum(derivation.deduce(values) for derivation in self._smooth):
             pass
         self._derive(values)
         self._check(values)
@@ -51,9 +52,9 @@ class _Table:
     def _derive(self, values: Floats) -> None:
         """Compute the derived columns, and blank what does not apply. Observed values stay."""
         holes = ~self._batch.observed[0]
-        for j, derivation in self._derivations.items():
-            values[j, holes[j]] = derivation.of(values)[holes[j]]
-        blanks = {j: holes[j] & _is_false(rule, values) for j, rule in self._knowledge.applies.items()}
+        for j, expression in self._stated.derived.items():
+            values[j, holes[j]] = computed(expression, values)[holes[j]]
+        blanks = {j: holes[j] & _is_false(rule, values) for j, rule in self._stated.applies.items()}
         for j, rows in blanks.items():
             values[j, rows] = np.nan
 
@@ -65,7 +66,7 @@ class _Table:
                     f"bounds: the data contradict those of {names[j]!r} in {len(rows):,} of their rows; "
                     f"row {rows[0] + 1} has {values[j, rows[0]]:g}, outside {low:g} to {high:g}"
                 )
-        for j, rule in knowledge.applies.items():
+        for j, rule in self._stated.applies.items():
             if len(rows := np.flatnonzero(~np.isnan(values[j]) & _is_false(rule, values))):
                 raise InputError(
                     f"applies: the data contradict the rule for {names[j]!r} in {len(rows):,} of their rows; "
@@ -74,6 +75,8 @@ class _Table:
         for option, columns in ("by", knowledge.by), ("ignore", (knowledge.ignore or Expression()).inputs):
             if incomplete := [names[j] for j in columns if np.isnan(values[j]).any()]:
                 raise InputError(f"{option}: {quoted(incomplete)} must have no missing values")
+        if knowledge.ignore and Design([knowledge.ignore])(values[None]).all():
+            raise InputError("ignore leaves no row to fit the models to")
 
     def groups(self) -> list[tuple[Flags, Batch]]:
         by = list(self._knowledge.by)

@@ -44,6 +44,7 @@ class Knowledge:
     applies: Mapping[int, Expression] = field(default_factory=dict)
     by: tuple[int, ...] = ()
     ignore: Expression | None = None
+    stated: "Knowledge | None" = None  # with nothing written out, and each derived column after its parts
 
     def __bool__(self) -> bool:
         return bool(self.derived or self.bounds or self.applies or self.by or self.ignore)
@@ -63,18 +64,20 @@ class Knowledge:
     def written_out(self, expression: Expression) -> Expression:
         return substitute(expression, self.derived)
 
-    def where_it_applies(self, expression: Expression) -> Expression:
-        """Times the rule of each column that it reads."""
-        factors = {
-            factor for j in expression.inputs & self.applies.keys() for factor in self.applies[j].factors
-        }
+    def where_they_apply(self, expression: Expression, columns: frozenset[int]) -> Expression:
+        """Times the rules of these columns, so that it is zero where one of them does not apply."""
+        factors = {factor for j in columns & self.applies.keys() for factor in self.applies[j].factors}
         return expression * Expression(tuple(sorted(factors - set(expression.factors))))
 
-    def as_term(self, expression: Expression) -> Expression:
-        """As an imputation model sees it: zero where it does not apply, and without what a group settles."""
-        term = self.where_it_applies(self.written_out(expression))
+    def within_a_group(self, expression: Expression) -> Expression:
+        """Written out, and without the factors that its group settles."""
+        term = self.written_out(expression)
         of_groups, rest = factorise(term, self.by)
         return rest if of_groups.inputs <= set(self.by) else term
+
+    def as_term(self, expression: Expression) -> Expression:
+        """As an imputation model sees it."""
+        return self.within_a_group(self.where_they_apply(expression, expression.inputs))
 
     def stand_ins(self, j: int, column: Column) -> list[Expression]:
         """What predicts for a column with a skip rule: the rule, and the column where that holds."""
@@ -140,16 +143,18 @@ class KnowledgeOptions(Options):
         _check_numbers("bounds", bounds, columns)
         none = Expression()
         needs = {j: derived.get(j, none).inputs | applies.get(j, none).inputs for j in {*derived, *applies}}
-        for j in _in_order(needs, columns):
+        order, written = _in_order(needs, columns), dict[int, Expression]()
+        for j in order:
             inherited = {factor for k in needs[j] & applies.keys() for factor in applies[k].factors}
-            rule = substitute(applies.get(j, none), derived)
-            if factors := inherited.union(rule.factors):
+            if factors := inherited.union(applies.get(j, none).factors):
                 applies[j] = Expression(tuple(sorted(factors)))
             if j in derived:
-                derived[j] = substitute(derived[j], derived)
-            if len(derived.get(j, none).steps) + len(rule.steps) > MOST_STEPS:
-                raise InputError(f"the rules of {columns[j].name!r} are too long when they are written out")
-        return Knowledge(derived, bounds, applies, by, self._ignored(columns))
+                written[j] = substitute(derived[j], written)
+                if len(written[j].steps) > MOST_STEPS:
+                    raise InputError(f"derived: {columns[j].name!r} is too long when it is written out")
+        stated = Knowledge({j: derived[j] for j in written}, applies=applies)
+        rules = {j: substitute(rule, written) for j, rule in applies.items()}
+        return Knowledge(written, bounds, rules, by, self._ignored(columns), stated)
 
 
 def _is_condition(expression: Expression, columns: Sequence[Column]) -> bool:

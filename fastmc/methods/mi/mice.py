@@ -68,7 +68,7 @@ class Mice(ImputationMethod, AuxiliaryMethod, KnowledgeOptions):
     def read(cls, table: Any) -> Self:
         """`methods`, which is R's word, is another name for `imputers`. One imputer is for every column."""
         if isinstance(table, Mapping):
-            table, imputers = dict(table), {}
+            table, imputers = dict(table), dict[str, Any]()
             for key in ("methods", "imputers"):
                 given = table.pop(key, None)
                 is_one = isinstance(given, str | Imputer) or callable(given)

@@ -133,7 +133,7 @@ class ImputationModel:
     def _further_terms(self, facts: Facts) -> list[Expression]:
         knowledge, further = self.choices.knowledge, []
         for target in self._targets:
-            further += self._as_inputs(target.terms, target is self.target)
+            further += self._as_inputs(target.terms, target is self.target or target.is_gated)
             if self.choices.baseline is None and (hazard := target.hazard(self.incomplete)):
                 further += [hazard, *self._events(target)]
         if self.target:
@@ -229,8 +229,11 @@ class ImputationModel:
                 values[:, place] = nelson_aalen(term, batch, self.choices.knowledge.ignore)
         return Batch(self.columns, values, observed)
 
-    def decode(self, imputed: Floats, data: Batch, batch: Batch) -> None:
-        """Give one replication's (m, room) imputations the data's own values. `data` is its encoded form."""
+    def decode(self, imputed: Floats, data: Batch, batch: Batch, shifts: bool) -> None:
+        """Give one replication's (m, room) imputations the data's own values. `data` is its encoded form.
+
+        With `shifts`, the columns that have a sampler get their delta, as an imputer's have already.
+        """
         holes = np.count_nonzero(~data.observed[0], axis=1)
         for place, (j, coding) in enumerate(self._codings.items()):
             own = imputed[:, holes[:place].sum() : holes[: place + 1].sum()]
@@ -239,7 +242,7 @@ class ImputationModel:
             elif j in self.rescaled:  # each is the image of an observed value
                 seen = batch.observed[0, j]
                 own[:] = batch.values[0, j, seen][positions(own, data.values[0, place, seen])]
-            elif j in self.samplers:
+            elif j in self.samplers and shifts:
                 own += self.plan.delta[place]
 
     @property

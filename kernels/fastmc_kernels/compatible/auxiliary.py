@@ -32,7 +32,7 @@ _HEAVY = 3.0  # standard errors of a normal sample's kurtosis
 @routine
 def _list_analysis(chain: Chain, state: State, j: int) -> int:
     size, state.listed[0] = 1, 0
-    for c, side in enumerate(state.analysis.sides):
+    for c, side in enumerate(state.sides):
         if side <= OUTCOME:
             size = list_column(chain, state, c, size)
             if state.margins[c].may_bend and (c == j or side == OUTCOME or state.margins[c].bend != 1.0):
@@ -78,13 +78,15 @@ def draw_auxiliary_models(rng: Generator, chain: Chain, state: State, step: int)
         return 0
     size = given = _list_analysis(chain, state, chain.schedule.columns[step])
     stack_listed(chain, state, given)
-    for c, side in enumerate(state.analysis.sides):
+    for c, side in enumerate(state.sides):
         if side == AUXILIARY and is_predictor(chain, step, c):
             if state.margins[c].bend == 1.0:
                 size = list_column(chain, state, c, size)
             else:
                 _refit_bend(chain, state, c, given)
                 size = list_bend(chain, state, c, size)
+    if size == given:
+        return 0
     stack_listed(chain, state, size)
     cross(state, state.stacked[:size], chain.values.shape[1])
     factor_first(state, size)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fastmc_kernels.chained.chain import Chain, observed_cases
-from fastmc_kernels.compatible.state import MOST_SEGMENTS, NORMAL_NUMBER, NUMBER, State
+from fastmc_kernels.compatible.state import AUXILIARY, COVARIATE, MOST_SEGMENTS, NORMAL_NUMBER, NUMBER, State
 from fastmc_kernels.compatible.yeo_johnson import (
     ANY_POWER,
     POWER_STEP,
@@ -107,6 +107,23 @@ def _find_support(ordered: Floats, bounds: Floats, margin: np.record) -> tuple[i
 
 
 @routine
+def condition_on_groups(chain: Chain, state: State) -> None:
+    """Make covariates of the auxiliaries that are labels, or numbers with a pile at each end.
+
+    A normal model would fit such a column ever better as a group's imputations gathered at one value. One
+    that the outcome is made from stays, as does one that some step is drawn without.
+    """
+    for c, column in enumerate(chain.columns):
+        is_group = column.levels > 0 or state.margins[c].piles_low + state.margins[c].piles_high == 2
+        for program in state.analysis.outcomes.flat:
+            is_group &= not state.guide.programs.reads[program, c]
+        for left_out in chain.schedule.left_out:
+            is_group &= not (left_out[c] and column.missing)
+        if is_group and state.sides[c] == AUXILIARY:
+            state.sides[c] = COVARIATE
+
+
+@routine
 def describe_margins(chain: Chain, state: State) -> None:
     """For each of the data's numeric columns."""
     for j, column in enumerate(chain.columns):
@@ -123,8 +140,8 @@ def describe_margins(chain: Chain, state: State) -> None:
         for i in range(n):
             values[i] = (ordered[i] - row.centre) * row.shrink
         margin.bend, margin.may_bend = _find_bend(values, n, logs, powers), True
+        first, stop = _find_support(ordered, state.guide.bounds[j], margin)
         if state.analysis.samplers[j] == NUMBER:
-            first, stop = _find_support(ordered, state.guide.bounds[j], margin)
             margin.is_coarse = margin.is_whole and row.sd < _FINE
             if first < stop:
                 _place_knots(values[first:stop], powers[first:stop], margin)

@@ -78,8 +78,8 @@ def _move(rng: Generator, state: State, size: int, points: int, gap: float) -> i
 @routine
 def _draw_chunk(rng: Generator, chain: Chain, state: State, j: int, size: int, has_auxiliaries: bool) -> int:
     """Returns how many recipients the finest window left where they were."""
-    own, values, gap = state.recipients, imputed(chain, j), 2.0 / LATTICE
-    rows = own.rows
+    own, values, rows = state.recipients, imputed(chain, j), state.recipients.rows
+    gap = (2.0 + 0.6 * rng.random()) / LATTICE  # were it fixed, it could miss a narrow mode for ever
     gather(state.latent[MEANS], own.cases[:size], rows[_MEAN])
     gather(state.latent[SCORES], own.cases[:size], rows[_PLACE])
     gather(values, own.holes[:size], rows[_VALUE])

@@ -17,7 +17,7 @@ from fastmc_kernels.families.family import (
 )
 from fastmc_kernels.families.fitting import start_afresh
 from fastmc_kernels.guided.guide import run_program
-from fastmc_kernels.numerics.linalg import copy, fill
+from fastmc_kernels.numerics.linalg import cholesky, copy, fill
 from fastmc_kernels.numerics.newton import draw_parameters
 from fastmc_kernels.status import BOUNDARY, OK, SEPARATED
 
@@ -85,12 +85,13 @@ def _draw(rng: Generator, state: State, sample: Sample) -> None:
 @routine
 def draw_cause(rng: Generator, state: State, sample: Sample, cause: int) -> int:
     """Draw its parameters, for the outcome in its `rows`. After a failed fit, the last draw stands."""
-    outcomes, theta, k = state.outcomes, state.work.theta, len(sample.x)
-    status = _fit(state, sample, cause)
-    if status <= BOUNDARY:
-        _draw(rng, state, sample)
-    elif status != SEPARATED or outcomes.has_draw[cause]:
+    outcomes, work, k = state.outcomes, state.work, len(sample.x)
+    status, theta = _fit(state, sample, cause), work.theta
+    if status == SEPARATED:  # what has run off stays far out, and the rest is drawn as ever
+        cholesky(work.information, k + sample.extra, 1.0, 0.0, work.factor)
+    elif status > BOUNDARY:
         return status
+    _draw(rng, state, sample)
     coefficients, means = outcomes.coefficients[cause], sample.basis[k + sample.extra]
     fill(coefficients, 0, len(coefficients), 0.0)
     for j in range(k):
@@ -123,7 +124,7 @@ def draw_outcome_models(rng: Generator, chain: Chain, state: State, tolerance: f
     """Returns the status of the analysis's own model, if it has no parameters to go on with."""
     outcomes, completed, n = state.outcomes, state.completed, chain.values.shape[1]
     size, state.listed[0] = 1, 0
-    for c, side in enumerate(state.analysis.sides):
+    for c, side in enumerate(state.sides):
         if side == COVARIATE:
             size = list_column(chain, state, c, size)
     sample, status = prepare_listed(chain, state, size, tolerance)

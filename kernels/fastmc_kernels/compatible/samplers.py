@@ -5,7 +5,7 @@ from typing import Any
 from fastmc_kernels.chained.chain import Chain
 from fastmc_kernels.compatible.auxiliary import draw_auxiliary_models
 from fastmc_kernels.compatible.levels import draw_levels, draw_logit
-from fastmc_kernels.compatible.margins import describe_margins
+from fastmc_kernels.compatible.margins import condition_on_groups, describe_margins
 from fastmc_kernels.compatible.numbers import draw_numbers
 from fastmc_kernels.compatible.outcome import draw_outcome_models
 from fastmc_kernels.compatible.state import BY_IMPUTER, LEVEL, NORMAL_NUMBER, NUMBER, TIME, State
@@ -28,6 +28,7 @@ def start(rng: Generator, chain: Any, reference: Any, step: int, refit: bool) ->
     state = reference[0]
     if refit:
         describe_margins(chain[0], state)
+        condition_on_groups(chain[0], state)
     for cause in range(len(state.outcomes.has_draw)):
         state.outcomes.has_draw[cause] = False
     for row in state.covariate_models:
@@ -46,7 +47,7 @@ def outcome_models(rng: Generator, chain: Any, state: Any, step: int, refit: boo
     if column.is_first_sweep:
         whole = int(dot(own.is_whole, own.is_whole, chain[0].values.shape[1]))
         if whole > _ROWS_PER_COEFFICIENT * len(chain[0].design):
-            of_whole = State(*own[:3], own.is_whole, whole, *own[5:])
+            of_whole = State(*own[:3], own.is_whole, whole, *own[5:])  # type: ignore[call-arg]
             if draw_outcome_models(rng, chain[0], of_whole, column.tolerance) == OK:
                 return OK
     return draw_outcome_models(rng, chain[0], own, column.tolerance)

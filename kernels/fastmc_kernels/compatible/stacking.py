@@ -47,7 +47,7 @@ def list_bend(chain: Chain, state: State, c: int, size: int) -> int:
 def list_other_covariates(chain: Chain, state: State, step: int) -> int:
     """The predictors of f(x | z). A skewed one comes again, bent."""
     size, state.listed[0] = 1, 0
-    for c, side in enumerate(state.analysis.sides):
+    for c, side in enumerate(state.sides):
         if side <= STRATUM and is_predictor(chain, step, c):
             size = list_column(chain, state, c, size)
             if state.margins[c].bend != 1.0:

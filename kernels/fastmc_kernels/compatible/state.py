@@ -5,7 +5,7 @@ from typing import Annotated, NamedTuple
 import numpy as np
 
 from fastmc_kernels.chained.chain import Chain, missing_cases
-from fastmc_kernels.compiler.jit import Flags, Floats, Indices, Integers, Matrix, setup
+from fastmc_kernels.compiler.jit import Flags, Floats, Indices, Integers, Matrix, setup, signed
 from fastmc_kernels.compiler.lanes import zero_row, zero_rows
 from fastmc_kernels.families.family import scratch_rows
 from fastmc_kernels.guided.guide import Completed, Guide
@@ -107,6 +107,7 @@ class State(NamedTuple):
     weight: Floats  # 1 for the rows that inform the models
     informing: int
     is_whole: Floats  # 1 for those of them that lack nothing of the analysis
+    sides: Integers  # the analysis's, as these data have changed them
     outcomes: Outcomes
     margins: Annotated[np.ndarray, MARGIN]
     covariate_models: Matrix  # each column's coefficients, from `first_model[j]` on
@@ -152,13 +153,12 @@ def _new_recipients(
 @setup
 def new_state(chain: Chain, guide: Guide, analysis: Analysis, completed: Completed, ignored: Flags) -> State:
     (p, n), height = chain.values.shape, len(chain.design)
-    first_model, levels, auxiliary_rows, covariate_rows = np.zeros(p + 1, np.int64), 2, 0, 1
+    first_model, levels, auxiliary_rows = np.zeros(p + 1, np.int64), 2, 0
     for j, column in enumerate(chain.columns):
         is_drawn = analysis.samplers[j] != BY_IMPUTER
         first_model[j + 1] = first_model[j] + (column.width if is_drawn else 0)
         levels = max(levels, column.levels if is_drawn else 0)
         auxiliary_rows += column.width if analysis.sides[j] == AUXILIARY else 0
-        covariate_rows += column.width if analysis.sides[j] <= STRATUM else 0
     if first_model[p] == 0:  # nothing here is used
         n = height = auxiliary_rows = 0
     weight, informing = zero_row(n), 0
@@ -172,7 +172,7 @@ def new_state(chain: Chain, guide: Guide, analysis: Analysis, completed: Complet
             is_whole[case] *= analysis.sides[j] > OUTCOME
     causes, outcome_rows = analysis.outcomes.shape
     variables = 2 * height + max(MOST_SEGMENTS, levels)
-    parameters = max(variables + analysis.extra + 1, 2 * covariate_rows * (levels - 1))
+    parameters = max(variables + analysis.extra + 1, (height + analysis.columns) * (levels - 1))
     rows = zero_rows(causes * outcome_rows, n)
     outcomes = Outcomes(
         coefficients=zero_rows(causes, height),
@@ -190,9 +190,10 @@ def new_state(chain: Chain, guide: Guide, analysis: Analysis, completed: Complet
         weight=weight,
         informing=informing,
         is_whole=is_whole,
+        sides=analysis.sides.copy(),
         outcomes=outcomes,
         margins=np.zeros(p, MARGIN),
-        covariate_models=zero_rows(first_model[p], 2 * height),
+        covariate_models=zero_rows(signed(first_model[p]), 2 * height),
         first_model=first_model,
         auxiliary_models=zero_rows(auxiliary_rows, 2 * height),
         equations=np.zeros((auxiliary_rows, 2), np.int64),

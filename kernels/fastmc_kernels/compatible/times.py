@@ -53,7 +53,7 @@ def draw_hazards(rng: Generator, chain: Chain, state: State, step: int) -> int:
     """Leave each cause's cumulative hazard in the first of its outcome's rows, and its risks in the next."""
     j, n, outcomes = chain.schedule.columns[step], chain.values.shape[1], state.outcomes
     size, state.listed[0] = 1, 0
-    for c, side in enumerate(state.analysis.sides):
+    for c, side in enumerate(state.sides):
         if side != OUTCOME and is_predictor(chain, step, c):
             size = list_column(chain, state, c, size)
     sample, status = prepare_listed(chain, state, size, FINAL_DRAW)
