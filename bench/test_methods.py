@@ -1,8 +1,5 @@
 """Each method in the yardstick's cell, timed as a whole `fastmc.run`, per replication."""
 
-import shutil
-import subprocess
-
 import numpy as np
 import pytest
 import statsmodels.api as sm
@@ -11,6 +8,7 @@ from statsmodels.imputation import mice as statsmodels_mice
 
 import fastmc
 from bench import yardstick
+from bench.processes import r_server
 
 REPLICATIONS = 1000
 MICE = "`mice` with 50 fits and pooling, n = 200"
@@ -48,20 +46,8 @@ def test_mice_beside_statsmodels(race):
 
 
 def test_mice_beside_r(race, tmp_path):
-    if (
-        not shutil.which("Rscript")
-        or subprocess.run(["Rscript", "-e", "library(mice)"], capture_output=True).returncode
-    ):
-        pytest.skip("needs Rscript with the mice package")
     yardstick.sample().incomplete.to_csv(tmp_path / "data.csv", index=False)
-    (tmp_path / "server.R").write_text(R_SERVER)
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen(["Rscript", "server.R", "data.csv"], cwd=tmp_path, **pipes) as server:
-
-        def peer():
-            print(file=server.stdin, flush=True)
-            return np.array(server.stdout.readline().split(), float)
-
+    with r_server("mice", R_SERVER, tmp_path, "data.csv") as peer:
         yardstick.assert_agrees_with_mice(peer())
         race(MICE, runner("mice"), "R mice", peer, units=REPLICATIONS, rounds=3)
 

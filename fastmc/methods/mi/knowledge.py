@@ -66,12 +66,16 @@ class Knowledge:
 
     def where_they_apply(self, expression: Expression, columns: frozenset[int]) -> Expression:
         """Times the rules of these columns, so that it is zero where one of them does not apply."""
+        if not self.applies:
+            return expression
         factors = {factor for j in columns & self.applies.keys() for factor in self.applies[j].factors}
         return expression * Expression(tuple(sorted(factors - set(expression.factors))))
 
     def within_a_group(self, expression: Expression) -> Expression:
         """Written out, and without the factors that its group settles."""
         term = self.written_out(expression)
+        if not self.by:
+            return term
         of_groups, rest = factorise(term, self.by)
         return rest if of_groups.inputs <= set(self.by) else term
 

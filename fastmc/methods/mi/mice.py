@@ -139,11 +139,11 @@ class Mice(ImputationMethod, AuxiliaryMethod, KnowledgeOptions):
 
     def bind(self, setting: Setting) -> Handler:
         """An analysis that needs compatible imputations has its own, and the others share theirs."""
+        if len(setting.analyses) < 2:
+            return super().bind(setting)
         apart = [target.analysis for target in self._targets(setting, self.choices(setting))]
         shared = tuple(analysis for analysis in setting.analyses if analysis not in apart)
         groups = [group for group in (shared, *((analysis,) for analysis in apart)) if group]
-        if len(groups) < 2:
-            return super().bind(setting)
         bind = super().bind
         return joined(
             setting, {group: bind(dataclasses.replace(setting, analyses=group)) for group in groups}

@@ -20,7 +20,7 @@ from fastmc_kernels.compatible.evidence import (
     step_size,
 )
 from fastmc_kernels.compatible.state import CHUNK, LATTICE, State
-from fastmc_kernels.compatible.transformation import MEANS, SCORES, as_recorded, from_scores
+from fastmc_kernels.compatible.transformation import MEANS, SCORES, as_recorded, undo_scores
 from fastmc_kernels.compiler.jit import Generator, inlined, routine
 from fastmc_kernels.compiler.lanes import WIDTH, Lanes, count, first_of, floor, load, sqrt, store, where
 from fastmc_kernels.numerics.linalg import gather
@@ -50,11 +50,14 @@ def _weigh(
             place = load(own.rows, _START, i) + k * gap
             stretch = 1.0 / sqrt(1.0 - place * place)  # NaN past the ends
             residual = _SCALE * place * stretch
-            value = as_recorded(from_scores(load(own.rows, _MEAN, i) + residual, margin), row, margin)
-            store(variable, i, value)
-            store(own.candidates, k, i, value)
+            store(variable, i, load(own.rows, _MEAN, i) + residual)
             store(own.candidates, LATTICE + k, i, where(stretch < 1e9, stretch * stretch * stretch, 0.0))
-            store(own.weights, k, i, 0.0 * value - 0.5 * residual * residual)
+            store(own.weights, k, i, -0.5 * residual * residual)
+        undo_scores(variable, size, margin)
+        as_recorded(variable, size, row, margin)
+        for i in range(0, size, WIDTH):
+            store(own.candidates, k, i, load(variable, i))
+            store(own.weights, k, i, load(own.weights, k, i) + 0.0 * load(variable, i))  # which passes NaN on
         add_evidence(chain, state, j, size, has_auxiliaries, own.weights[k])
 
 

@@ -46,7 +46,7 @@ MARGIN = np.dtype(
         ("windows", "i8"),  # of the lattice sampler
         ("power", "f8"),
         ("slopes", "f8", MOST_SEGMENTS),
-        ("runs", "f8", MOST_SEGMENTS),  # their reciprocals
+        ("runs", "f8", MOST_SEGMENTS),  # how their reciprocals change at each knot
         ("joints", "f8", MOST_SEGMENTS),  # the knots after the power
         ("heights", "f8", MOST_SEGMENTS),  # and after the segments too
     ]

@@ -19,8 +19,8 @@ from fastmc_kernels.compatible.yeo_johnson import (
     INVERTIBLE,
     power_from_log,
     power_of,
-    root_of,
     signed_log,
+    take_roots,
     within,
 )
 from fastmc_kernels.compiler.jit import Floats, Generator, inlined, routine
@@ -33,12 +33,13 @@ from fastmc_kernels.compiler.lanes import (
     load,
     maximum,
     minimum,
+    padded,
     splat,
     store,
     total,
     where,
 )
-from fastmc_kernels.numerics.linalg import predict, solve_upper
+from fastmc_kernels.numerics.linalg import fill, predict, solve_upper
 from fastmc_kernels.numerics.newton import RUNNING, advance, begin, draw_parameters
 from fastmc_kernels.sampling.truncated import fill_truncated
 from fastmc_kernels.status import OK, SINGULAR, TOO_FEW_ROWS
@@ -57,30 +58,35 @@ def _segments_of(powers: Lanes, margin: np.record) -> Lanes:
     return scores
 
 
-@inlined
-def from_scores(scores: Lanes, margin: np.record) -> Lanes:
-    """The inverse of h, in the design's units."""
-    powers = margin.runs[0] * scores
-    for k in range(1, margin.segments):
-        powers += (margin.runs[k] - margin.runs[k - 1]) * maximum(scores - margin.heights[k - 1], 0.0)
-    return root_of(powers, margin.power)
+@routine
+def undo_scores(values: Floats, n: int, margin: np.record) -> None:
+    """Apply the inverse of h, which gives the design's units."""
+    for i in range(0, n, WIDTH):
+        scores = load(values, i)
+        powers = margin.runs[0] * scores
+        for k in range(1, margin.segments):
+            powers += margin.runs[k] * maximum(scores - margin.heights[k - 1], 0.0)
+        store(values, i, powers)
+    take_roots(values, n, margin.power)
 
 
-@inlined
-def as_recorded(latent: Lanes, row: np.record, margin: np.record) -> Lanes:
-    """The value that a latent one shows as. It is NaN outside the support."""
-    value = row.centre + row.sd * latent
-    if margin.is_whole:
-        value = floor(value + 0.5)
-    value = where(value < margin.low, margin.low if margin.piles_low else math.nan, value)
-    return where(value > margin.high, margin.high if margin.piles_high else math.nan, value)
+@routine
+def as_recorded(values: Floats, n: int, row: np.record, margin: np.record) -> None:
+    """Turn latent values into those that they show as, which are NaN outside the support."""
+    centre, sd, is_whole, low, high = row.centre, row.sd, margin.is_whole, margin.low, margin.high
+    below, above = low if margin.piles_low else math.nan, high if margin.piles_high else math.nan
+    for i in range(0, n, WIDTH):
+        value = centre + sd * load(values, i)
+        if is_whole:
+            value = floor(value + 0.5)
+        store(values, i, where(value < low, below, where(value > high, above, value)))
 
 
 @routine
 def _settle(margin: np.record) -> None:
     """Derive the rest of h from its power and slopes."""
     for k in range(margin.segments):
-        margin.runs[k] = 1.0 / margin.slopes[k]
+        margin.runs[k] = 1.0 / margin.slopes[k] - (1.0 / margin.slopes[k - 1] if k else 0.0)
     height = joint = 0.0
     for k in range(margin.segments - 1):
         height += margin.slopes[k] * (margin.joints[k] - joint)
@@ -129,8 +135,8 @@ def _draw_latent(rng: Generator, chain: Chain, state: State, j: int, k: int) -> 
             fill_truncated(rng, latent[MEANS, i], 1.0, lower, upper, out)
         else:
             out[0] = 0.5 * (lower + upper)
-    for i in range(0, n, WIDTH):
-        store(latent, SCORES, i, first_of(from_scores(load(latent, SCORES, i), margin), n - i))
+    undo_scores(latent[SCORES], n, margin)
+    fill(latent[SCORES], n, padded(n), 0.0)
 
 
 @routine

@@ -2,8 +2,8 @@
 
 import math
 
-from fastmc_kernels.compiler.jit import inlined
-from fastmc_kernels.compiler.lanes import Lanes, where
+from fastmc_kernels.compiler.jit import Floats, inlined, routine
+from fastmc_kernels.compiler.lanes import WIDTH, Lanes, load, store, where
 from fastmc_kernels.numerics.special import exp, log
 
 POWER_STEP = 0.1
@@ -32,13 +32,17 @@ def power_of(x: Lanes, p: float) -> Lanes:
     return power_from_log(signed_log(x), p)
 
 
-@inlined
-def root_of(value: Lanes, p: float) -> Lanes:
-    """The x whose power has this value."""
-    is_negative = value < 0.0
-    base = 1.0 + where(is_negative, p - 2.0, p) * value
-    size = exp(log(base) * where(is_negative, 1.0 / (2.0 - p), 1.0 / p)) - 1.0
-    return where(is_negative, -size, size)
+@routine
+def take_roots(values: Floats, n: int, p: float) -> None:
+    """Replace each by the x whose power it is. In two short loops, more packs are under way at once."""
+    above, below = 1.0 / p, 1.0 / (p - 2.0)
+    for i in range(0, n, WIDTH):
+        is_negative = load(values, i) < 0.0
+        base = 1.0 + where(is_negative, p - 2.0, p) * load(values, i)
+        store(values, i, log(base) * where(is_negative, below, above))
+    for i in range(0, n, WIDTH):
+        size = exp(abs(load(values, i))) - 1.0
+        store(values, i, where(load(values, i) < 0.0, -size, size))
 
 
 @inlined
