@@ -115,11 +115,144 @@ def weighting():
     show("weighting", pd.concat(tables, axis=1))
 
 
+def il_imputer():
+    """FIL beside the `il` imputer, on a fifth of the replications, since each takes a hundred fits of FIL."""
+    imputers = {"y": "il"} | dict.fromkeys(SLOPES, "pmm")
+    methods = {"fil": {}, "il-imputer": {"method": "mice", "m": 20, "iterations": 5, "imputers": imputers}}
+    study = fastmc.load_study("mnar-logistic").replace(methods=methods)
+    replications, cells = max(options.reps // 5, 2), {"covariates": ["weak", "strong"], "n": [50, 200, 800]}
+    results = fastmc.run(study, options.runs / "il-imputer", replications=replications, where=cells)
+    slopes = results.summary().query("term in @SLOPES and method != 'full'")
+    for kind, levels in MECHANISMS.items():
+        rows = slopes[slopes["mechanism"].isin(levels)]
+        table = means(rows, ["n", "method"], ["bias", "emp_se", "coverage"])
+        failed = rows.groupby(["n", "method"], sort=False)["n_failed"].mean() / replications
+        show(f"{kind}, incomplete covariates", table.assign(failed=failed.map("{:.2%}".format)))
+
+
+def with_error(rows, measure, digits=3):
+    return rows.apply(lambda row: f"{row[measure]:.{digits}f} ({row[f'{measure}_mcse']:.{digits}f})", axis=1)
+
+
+def nonlinear_terms():
+    """The study on a fifth of the replications, and the two published designs."""
+    study, replications = fastmc.load_study("nonlinear-terms"), max(options.reps // 5, 2)
+    results = fastmc.run(study, options.runs / "nonlinear-terms", replications=replications)
+    rows = results.summary().query("term == 'term' and n == 1000")
+    rows = rows.assign(both=rows.apply(lambda row: f"{1 + row['bias']:.2f}, {row['coverage']:.2f}", axis=1))
+    table = rows.pivot(index=["model", "shape", "mechanism"], columns="method", values="both")
+    show(f"n = 1,000; the largest MCSE is {rows['bias_mcse'].max():.3f}", table[list(study.methods)])
+
+    square = {"model": "square", "shape": "normal", "mechanism": "mcar"}
+    large = study.replace(grid=dict(study.grid) | {"n": [10_000], "prop": [0.5]})
+    methods = ["transform", "passive", "another-variable", "compatible"]
+    rows = fastmc.run(large, replications=max(replications // 4, 2), where=square, methods=methods).summary()
+    rows = rows.assign(bias=rows["bias"] + rows["truth"])
+    table = rows.assign(mean=with_error(rows, "bias")).pivot(index="method", columns="term", values="mean")
+    show("n = 10,000", table.loc[methods])
+    small = fastmc.run(study, replications=options.reps, where=square | {"n": 100}, methods="compatible")
+    rows = small.summary().query("term == 'term'").set_index("method")
+    show("n = 100", pd.DataFrame({name: with_error(rows, name) for name in ("bias", "coverage", "width")}))
+
+
+def survival_covariates():
+    rows = run("survival-covariates").summary().query("term == 'x'").set_index(["n", "mechanism", "method"])
+    show("x", pd.DataFrame({name: with_error(rows, name) for name in ("bias", "emp_se", "coverage")}))
+
+
+SHAPES = {
+    "normal": "2 + {}",
+    "lognormal": "exp(0.581575 + 0.472381 * {})",
+    "two-humped": "1.1 + 1.8 * ({} > 0) + 0.436 * e",
+    "bounded": "4 / (1 + exp(-1 - 1.5 * {}))",
+}
+
+
+def suited(shape, outcome, formula, family, term, incomplete, weights):
+    """The default and plain chained equations, as the mean estimate of a true 1 and its coverage."""
+    population = {
+        "n": 1000,
+        "normals": {"dist": "correlated-normal", "columns": ["u", "v"], "correlation": 0.5, "hidden": True},
+        "e": {"dist": "normal", "hidden": True},
+        "x": {"expression": SHAPES[shape].format("u")},
+        "z": {"expression": SHAPES["normal" if shape == "two-humped" else shape].format("v")},
+        "y": outcome,
+    }
+    study = fastmc.Study(
+        population=population,
+        missing=[{"columns": [name], "prop": 0.3, "weights": weights} for name in incomplete],
+        analysis={"formula": formula, "family": family},
+        methods={
+            "default": {"method": "mice", "m": 5},
+            "plain": {"method": "mice", "m": 5, "compatible": False},
+        },
+    )
+    rows = fastmc.run(study, replications=options.reps).summary().query("term == @term").set_index("method")
+    both = with_error(rows.assign(bias=rows["bias"] + 1), "bias") + rows["coverage"].map(", {:.3f}".format)
+    return both.to_dict()
+
+
+def compatible():
+    """The table of docs/compatible.md. Each `sd` gives R² = 0.5, unless the name says otherwise."""
+
+    def square(**outcome):
+        outcome = {"dist": "normal", "intercept": 4, "coef": {"x": -4, "x^2": 1, "z": 0.3}} | outcome
+        family = "gaussian" if "sd" in outcome else "logit"
+        return outcome, "y ~ x + I(x^2) + z", family, "I(x^2)", ["x"]
+
+    def product(sd):
+        return (
+            {"dist": "normal", "sd": sd, "coef": {"x": 1, "z": 1, "x:z": 1}},
+            "y ~ x * z",
+            "gaussian",
+            "x:z",
+            ["x", "z"],
+        )
+
+    ratio = (
+        {"dist": "normal", "sd": 0.56, "coef": {"x / z": 1}},
+        "y ~ I(x / z)",
+        "gaussian",
+        "I(x / z)",
+        ["x", "z"],
+    )
+    times = {
+        "dist": "weibull",
+        "shape": 0.6,
+        "rate": 0.01,
+        "censoring": {"share": 0.4},
+        "coef": {"x": 1, "z": 1},
+    }
+    mcar, mar = {"MCAR": {}}, {"MAR": {"y": 1}}
+    cases = [
+        ("square", "normal", square(sd=1.45), mcar | mar),
+        ("square", "lognormal", square(sd=2.74), mcar | mar),
+        ("product", "normal", product(5.3), mar),
+        ("product", "lognormal", product(6.0), mcar | mar),
+        ("logit, square", "normal", square(dist="bernoulli", intercept=2.5), mar),
+        ("ratio", "lognormal", ratio, mar),
+        ("Cox", "normal", (times, "Surv(y, status) ~ x + z", "cox", "x", ["x"]), {"MAR": {"log(y)": 1}}),
+        ("square, R² = 0.95", "normal", square(sd=0.33), mar),
+        ("square", "two-humped", square(sd=0.88), mar),
+        ("square", "bounded", square(sd=1.3), mar),
+    ]
+    rows = {
+        (name, shape, mechanism): suited(shape, *model, weights)
+        for name, shape, model, mechanisms in cases
+        for mechanism, weights in mechanisms.items()
+    }
+    show("compatible", pd.DataFrame(rows).T.rename_axis(["Term", "x and z", "Missing"]))
+
+
 SECTIONS = {
     "mnar-logistic": mnar_logistic,
     "concept-inventory": concept_inventory,
     "heckman-selection": heckman_selection,
+    "il-imputer": il_imputer,
     "weighting": weighting,
+    "nonlinear-terms": nonlinear_terms,
+    "survival-covariates": survival_covariates,
+    "compatible": compatible,
 }
 if unknown := set(options.studies) - set(SECTIONS):
     parser.error(f"no findings for {', '.join(sorted(unknown))}; choose from {', '.join(SECTIONS)}")

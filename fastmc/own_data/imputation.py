@@ -116,7 +116,7 @@ class _Request:
         variables, notes = _variables(table, asked, self.carried)
         family = find_family(family or default_family(formula))
         replication = Replication(variables, parsed, family, factors=mentions.factors, named=named)
-        drawer, model = method.chains(replication.setting, self.m)
+        drawer, model = method.chains(replication.setting, self.m, fills_all=True)
         _check_dtypes(model, table)
         with executing("Imputing", self.seed, self.workers, self.progress) as execution:
             drawn = _if_successful(drawer.draw(execution, replication.batch), replication)

@@ -128,13 +128,15 @@ class Mice(ImputationMethod, AuxiliaryMethod, KnowledgeOptions):
         targets = [Target(analysis, setting.columns, choices) for analysis in setting.regressions]
         return [target for target in targets if target.needs_compatibility(setting.incomplete)]
 
-    def chains(self, setting: Setting, m: int) -> tuple[Drawer, ImputationModel]:
-        """With the model of a large data set."""
+    def chains(self, setting: Setting, m: int, fills_all: bool = False) -> tuple[Drawer, ImputationModel]:
+        """With the model of a large data set. Unless it `fills_all`, a helper may keep some holes."""
         choices = self.choices(setting)
         if choices.knowledge.ignore and any(imputer.selection for imputer in choices.named_imputers):
             raise InputError("an imputer with a selection equation takes no ignore")
         equations = ChainedEquations(setting, choices, m, self.iterations)
-        drawer = sparing_the_unasked(equations.drawer(), setting, choices)
+        drawer = equations.drawer()
+        if not fills_all:
+            drawer = sparing_the_unasked(drawer, setting, choices)
         return dataclasses.replace(drawer, draw=knowing(drawer.draw, choices.knowledge, m)), equations.model
 
     def bind(self, setting: Setting) -> Handler:

@@ -74,10 +74,10 @@ class KernelCache(internals.NullCache):
     """The cache of one function. An entry that is damaged, or cannot be read or written, is compiled."""
 
     def __init__(self, name: str) -> None:
-        self._name = name
+        self.name = name
 
     def _path(self, signature: Any, codegen: Any) -> Path:
-        return cache_directory() / f"{self._name}-{_digest(signature, internals.processor(codegen))}"
+        return cache_directory() / f"{self.name}-{_digest(signature, internals.processor(codegen))}"
 
     def stored_code(self, signature: Any, codegen: Any) -> bytes | None:
         """What was saved for this signature, if it is there and unchanged."""
@@ -107,15 +107,15 @@ class KernelCache(internals.NullCache):
 
 
 @functools.cache
-def _machine_lock() -> filelock.BaseFileLock:
-    return filelock.FileLock(cache_directory() / "lock")
+def _machine_lock(name: str) -> filelock.BaseFileLock:
+    return filelock.FileLock(cache_directory() / f"{name}.lock")
 
 
 @contextlib.contextmanager
-def one_compiler_at_a_time() -> Iterator[None]:
-    """Of processes that start together, one compiles, and the rest wait and load its work."""
+def one_compiler_at_a_time(name: str) -> Iterator[None]:
+    """Of processes that need one function, one compiles, and the rest wait and load its work."""
     with internals.global_compiler_lock, contextlib.ExitStack() as held:
         # The lock only saves work, so a disk that cannot give one does without.
         with contextlib.suppress(OSError, NotImplementedError):
-            held.enter_context(_machine_lock().acquire(timeout=_LONGEST_WAIT_SECONDS))
+            held.enter_context(_machine_lock(name).acquire(timeout=_LONGEST_WAIT_SECONDS))
         yield

@@ -1,6 +1,5 @@
 """How kernels are compiled, and the names of their argument types."""
 
-import contextlib
 import sys
 from collections.abc import Callable
 from typing import Annotated, Any, NamedTuple, TypeVar, cast
@@ -54,9 +53,10 @@ class Compiled(Dispatcher):
             self.use_cache(self.cache)
 
     def compile(self, signature: Any) -> Any:
-        is_new = self.cache and self.cache.stored_code(signature, self.targetctx.codegen()) is None
-        with one_compiler_at_a_time() if is_new else contextlib.nullcontext():
-            return super().compile(signature)
+        if self.cache and self.cache.stored_code(signature, self.targetctx.codegen()) is None:
+            with one_compiler_at_a_time(self.cache.name):
+                return super().compile(signature)
+        return super().compile(signature)
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         """By name if it has one. Numba would send the code, for workers to compile without its style."""
