@@ -59,6 +59,11 @@ class Expression:
         return Kind.BINARY if self.is_binary(columns) else Kind.CONTINUOUS
 
 
+def is_condition(expression: Expression, columns: Sequence[Column]) -> bool:
+    """Whether it is 0 or 1, or a product of such."""
+    return all(Expression((factor,)).is_binary(columns) for factor in expression.factors)
+
+
 def _apply(operation: int, *operands: Expression) -> Expression:
     return Expression(((*(step for operand in operands for step in operand.steps), (operation, 0.0)),))
 
@@ -204,6 +209,14 @@ def translate(node: Node, columns: Sequence[Column]) -> Expression:
         return first * constant(-1.0)
     if node.kind == "sum":
         return add([first, *rest])
+    if node.kind in ("&", "|"):
+        if not (is_condition(first, columns) and is_condition(rest[0], columns)):
+            raise InputError(f"each side of {node.source} must be a condition, such as age >= 16")
+        return (
+            first * rest[0]
+            if node.kind == "&"
+            else _apply(machine.GREATER, add([first, *rest]), constant(0.0))
+        )
     if node.kind in ("*", ":"):
         return first * rest[0]
     if node.kind == "^" and node.parts[0].kind == "name" and rest[0] in (constant(2.0), constant(3.0)):

@@ -14,12 +14,14 @@ _TOKEN = re.compile(
       | (?P<name>`[^`]+`|[^\W\d][\w.]*|\.)
       | (?P<text>"[^"]*"|'[^']*')
       | (?P<level>\[[^\]]*\])
-      | (?P<symbol>\*\*|[<>=!]=|[-+*/^:()<>,=])
+      | (?P<symbol>\*\*|[<>=!]=|[-+*/^:()<>,=&|])
     )""",
     re.VERBOSE,
 )
 _BINDING = {
     "=": 1,
+    "|": 1.3,
+    "&": 1.6,
     "==": 2,
     "!=": 2,
     "<": 2,
@@ -34,6 +36,7 @@ _BINDING = {
     "^": 7,
 }
 _SIGN_BINDING = 6
+_TRUTHS = {"True": "1", "TRUE": "1", "False": "0", "FALSE": "0"}
 
 
 @dataclass(frozen=True)
@@ -77,17 +80,17 @@ class _Parser:
         shown = self.text if len(self.text) <= 200 else f"{self.text[:100]} ... {self.text[-100:]}"
         if not rest:
             return InputError(f"{shown!r} ends too early")
-        return InputError(
-            f"cannot read {shown!r} from {rest[:30]!r} on; "
-            "put a column name with spaces or signs in `backticks`"
-        )
+        advice = "put a column name with spaces or signs in `backticks`"
+        if self.word in ("and", "or"):
+            advice = "write & for and, and | for or"
+        return InputError(f"cannot read {shown!r} from {rest[:30]!r} on; {advice}")
 
     def _node(self, kind: str, start: int, value: str = "", *parts: Node) -> Node:
         node = Node(kind, self.text[start : self.end].strip(), value, parts)
         _check_depth(node.height)  # a chain of products deepens the tree on its left, without recursion here
         return node
 
-    def expression(self, binding: int, depth: int) -> Node:
+    def expression(self, binding: float, depth: int) -> Node:
         start = self.end
         left = self._operand(depth)
         while self.kind == "symbol" and _BINDING.get(self.word, 0) > binding:
@@ -101,9 +104,11 @@ class _Parser:
             else:
                 self._take()
                 right = self.expression(_BINDING[symbol] - (symbol == "^"), depth)
+                if symbol in ("==", "!=") and right.source in _TRUTHS:
+                    right = Node("number", right.source, _TRUTHS[right.source])
                 left = self._node(symbol, start, "", left, right)
                 if _BINDING[symbol] == _BINDING.get(self.word) == _BINDING["<"]:
-                    raise InputError(f"{self.text!r} chains comparisons; write (a < x) * (x < b) for a range")
+                    raise InputError(f"{self.text!r} chains comparisons; write a < x & x < b for a range")
         return left
 
     def _operand(self, depth: int) -> Node:

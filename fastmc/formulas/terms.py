@@ -74,7 +74,11 @@ class Expansion:
         is_power = node.kind == "^" and node.parts[1].kind == "number" and node.parts[1].value.isdecimal()
         if is_power and len(base := self._expand(node.parts[0])) > 1:
             return self._power(base, float(node.parts[1].value))
-        if node.kind in ("number", "negative", "/"):
+        if node.kind == "|":
+            raise InputError(
+                f"cannot read {node.source}: there are no random effects, and a condition goes in I()"
+            )
+        if node.kind in ("number", "negative", "/", "&"):
             raise InputError(
                 f"{node.source} is not a term of a formula; put arithmetic in I(), as in I(a / b)"
             )

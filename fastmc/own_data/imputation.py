@@ -9,6 +9,7 @@ import pandas as pd
 
 from fastmc.analysis.imputations import Imputations
 from fastmc.analysis.regression import default_family, find_family
+from fastmc.analysis.sampling import Sampling
 from fastmc.core.columns import Column
 from fastmc.core.frames import encode, holds_numbers
 from fastmc.core.text import quoted
@@ -103,7 +104,13 @@ class _Request:
     workers: int | None
     progress: bool
 
-    def impute(self, data: pd.DataFrame, formula: str | None, family: str | Family | None) -> Imputed:
+    def impute(
+        self,
+        data: pd.DataFrame,
+        formula: str | None,
+        family: str | Family | None,
+        sampling: Sampling | None = None,
+    ) -> Imputed:
         given = read_frame(data)
         table, options = with_rules(with_categories(given, self.factors), self.options)
         method = Mice.read(options)
@@ -111,7 +118,11 @@ class _Request:
         named, parsed = mentioned(mentions.terms, table), None
         if formula is not None:
             set_aside = (*self.carried, IGNORED)
-            parsed = Formula(formula, {name: own for name, own in table.items() if name not in set_aside})
+            parsed = Formula(
+                formula,
+                {name: own for name, own in table.items() if name not in set_aside},
+                sampling=sampling,
+            )
         asked = [*named, *self.factors, *(parsed.names if parsed else ()), *self.used]
         variables, notes = _variables(table, asked, self.carried)
         family = find_family(family or default_family(formula))

@@ -58,10 +58,10 @@ class Imputed:
         drawn: ChainImputations,
         seed: int,
         notes: list[str],
-        impute: Callable[[pd.DataFrame, str, Family], "Imputed"],
+        impute: Callable[[pd.DataFrame, str, Family, Sampling], "Imputed"],
         carried: list[str],
     ) -> None:
-        """`impute(data, formula, family)` does so again, with the same options and seed."""
+        """`impute(data, formula, family, sampling)` does so again, with the same options and seed."""
         self._impute, self._carried, self._blank = impute, carried, drawn.blank
         assert drawn.model is not None
         self._data, self._categorical, self._notes = data, categorical, notes
@@ -171,11 +171,11 @@ class Imputed:
         columns += [column for name, column in own.items() if name not in imputed]
         imputations, as_imputed = (
             self._imputations_for(replication),
-            Regression(formula.text, family, columns),
+            Regression(formula.text, family, columns, sampling=sampling),
         )
         may_impute = may_impute and set(formula.names).isdisjoint(self._carried)
         if may_impute and not supports(self._model, as_imputed, columns):
-            again = self._impute(self._data, formula.text, family)
+            again = self._impute(self._data, formula.text, family, sampling)
             estimates = again._fit_formula(text, family, sampling, level, may_impute=False)
             estimates.notes.insert(0, _IMPUTED_AGAIN)
             return estimates

@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 
 from fastmc.core.columns import Column
+from fastmc.errors import InputError
 from fastmc.formulas.expressions import Design, read_expression
+from fastmc.formulas.formula import read_predictors
 from fastmc.formulas.rewriting import factorise, has_steps, is_linear, substitute
 
 COLUMNS = [Column(name) for name in "abc"]
@@ -39,3 +41,16 @@ def test_factors_multiply_to_the_whole():
     own, rest = factorise(whole, [0])
     assert (own.inputs, rest.inputs) == ({0, 1}, {2})
     np.testing.assert_allclose(value(own) * value(rest), value(whole))
+
+
+def test_conditions_are_joined_as_in_r():
+    a, b, c = VALUES[0]
+    expected = (a > 1.5) | ((b > 1.5) & (c < 1.5))
+    np.testing.assert_array_equal(value(read("a > 1.5 | b > 1.5 & c < 1.5")), expected)
+    np.testing.assert_array_equal(value(read("(a > 1.5) == False")), a <= 1.5)
+    with pytest.raises(InputError, match="must be a condition"):
+        read("a & b > 1")
+    with pytest.raises(InputError, match="write & for and"):
+        read("a > 1 and b > 1")
+    with pytest.raises(InputError, match="no random effects"):
+        read_predictors("a + (1 | b)", COLUMNS, frozenset())

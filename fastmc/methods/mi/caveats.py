@@ -37,7 +37,7 @@ def caveats(model: ImputationModel, analysis: Regression, columns: Sequence[Colu
             f"the imputation model lacks {quoted(unmodelled)}: such estimates are pulled toward zero"
         )
     plain = target.covariates.intersection(model.incomplete, model.used) - model.samplers.keys()
-    if plain and not (unmodelled or analysis.family.suits_plain_imputation):
+    if plain and not (unmodelled or target.family.suits_plain_imputation):
         names = quoted(columns[j].name for j in sorted(plain))
         notes.append(f"the imputations of {names} only approximate this family, which can bias the estimates")
     was_rescaled = _suits(model, target) and model.rescaled

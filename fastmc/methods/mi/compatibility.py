@@ -10,7 +10,7 @@ from fastmc.core.columns import Column
 from fastmc.formulas.expressions import Design, Expression, add, constant, indicator, variable
 from fastmc.formulas.rewriting import has_steps, is_linear
 from fastmc.methods.mi.choices import Choices
-from fastmc_kernels import IMPUTERS, Imputer, Kind
+from fastmc_kernels import FAMILIES, IMPUTERS, LOGIT, Family, Imputer, Kind
 from fastmc_kernels.compatible import state
 from fastmc_kernels.imputers import LOGREG, NORM, POLR, POLYREG
 
@@ -35,13 +35,27 @@ def is_spanned(term: Expression, columns: Sequence[Column], choices: Choices) ->
     return is_linear(term)
 
 
+def _family_of(analysis: Regression, columns: Sequence[Column]) -> Family:
+    """A linear or Poisson model of a binary outcome is one of its mean alone. The logit stands in."""
+    family, outcome = analysis.family, analysis.outcome.expressions[0]
+    takes_more = len(family.outcome) == 1 and family.outcome[0] & Kind.NUMBERS
+    return FAMILIES.records[LOGIT] if takes_more and outcome.kind(columns) == Kind.BINARY else family
+
+
 class Target:
     """An analysis as imputation sees it: with derived columns written out, and an offset as a term."""
 
     def __init__(self, analysis: Regression, columns: Sequence[Column], choices: Choices) -> None:
-        self.analysis, self.family, self._columns, self._choices = analysis, analysis.family, columns, choices
+        self.analysis, self.family, self._columns, self._choices = (
+            analysis,
+            _family_of(analysis, columns),
+            columns,
+            choices,
+        )
         knowledge, stratum = choices.knowledge, analysis.predictors.stratum
         stated = [*analysis.x.expressions, *filter(None, [analysis.offset])]
+        # A weighted estimate averages slopes that may differ with the weight.
+        stated += [term * analysis.weights for term in stated if analysis.weights]
         self._ungated = [knowledge.within_a_group(term) for term in stated]
         terms = [knowledge.as_term(term) for term in stated]
         # It is fitted only where all its columns apply, and there each term has a slope of its own.

@@ -9,12 +9,13 @@ from fastmc.errors import InputError
 from fastmc.formulas.expressions import Design, Expression, variable
 from fastmc.formulas.rewriting import substitute
 from fastmc.methods.mi.knowledge import UNBOUNDED, Knowledge
-from fastmc_kernels.compiler.jit import Flags, Floats
+from fastmc_kernels.compiler.jit import Flags, Floats, Generator
 
 _EXACT = 1e-6  # of a value's size, which single precision keeps
 _MOST_DECIMALS = 6
 _CURVATURE = 1.1  # rounding down may move a result a little more than rounding up
 _GRID, _HALVINGS, _NEWTON_STEPS = 33, 60, 100
+_MOST_STEPS = 1000  # of a scale of whole numbers
 _REACH = 3.0  # ranges of the observed values, past each end
 
 
@@ -124,11 +125,44 @@ class Derivation:
     def broken(self, completed: Floats) -> Flags:
         return np.abs(self.of(completed) - self._recorded) > self._tolerance
 
-    def settle(self, completed: Floats, was_missing: Flags) -> None:
+    def _scale(self, place: int) -> Floats:
+        """The values that a part takes in steps; none if it is continuous."""
+        column, seen = self._columns[self._parts[place]], self._seen[place][~np.isnan(self._seen[place])]
+        if column.labels:
+            return np.sort(column.stored)
+        is_stepped = not (seen % 1).any() and np.ptp(seen) < _MOST_STEPS
+        return np.arange(seen.min(), seen.max() + 1) if is_stepped else np.empty(0)
+
+    def _walk(self, rng: Generator, completed: Floats, was_missing: Flags) -> None:
+        """Move the parts that have a scale along it, a random one at a time, while that closes the gap."""
+        scales = [self._scale(place) for place in range(len(self._parts))]
+        free = was_missing[self._parts] & np.array([[len(scale) > 0] for scale in scales])
+        rows = self.broken(completed) & (free == was_missing[self._parts]).all(axis=0)
+        parts, wanted, columns = completed[self._parts][:, rows], self._recorded[rows], np.arange(rows.sum())
+        while len(columns):
+            gap, moves = np.abs(self._at(parts) - wanted), np.repeat(parts[:, None], 2, axis=1)
+            helps = np.zeros(moves.shape, bool)
+            for place, side in np.ndindex(len(scales), 2):
+                if len(scale := scales[place]):
+                    moved = parts.copy()
+                    moved[place] = scale.take(scale.searchsorted(parts[place]) + 2 * side - 1, mode="clip")
+                    moves[place, side] = moved[place]
+                    helps[place, side] = free[place, rows] & (np.abs(self._at(moved) - wanted) < gap)
+            helps &= gap > self._tolerance
+            chosen = (helps * rng.random(helps.shape)).reshape(-1, len(wanted)).argmax(axis=0)
+            columns = np.flatnonzero(helps.any(axis=(0, 1)))
+            parts[chosen[columns] // 2, columns] = moves.reshape(-1, len(wanted))[chosen[columns], columns]
+        completed[np.ix_(self._parts, rows)] = parts
+
+    def settle(self, rng: Generator, completed: Floats, was_missing: Flags) -> None:
         """Move the imputed parts as little as it takes, in SDs, until they give the recorded value."""
+        self._walk(rng, completed, was_missing)
         free = was_missing[self._parts] & np.array([[not self._columns[k].labels] for k in self._parts])
-        gaps = np.abs(self.of(completed) - self._recorded)
-        rows = free.any(axis=0) & (gaps > _EXACT * np.abs(self._recorded))
+        fine = free & np.array([[len(self._scale(place)) == 0] for place in range(len(free))])
+        free = np.where(fine.any(axis=0), fine, free & self.broken(completed))
+        rows = free.any(axis=0) & (
+            np.abs(self.of(completed) - self._recorded) > _EXACT * np.abs(self._recorded)
+        )
         if not rows.any():
             return
         parts, sds = completed[self._parts][:, rows], np.nanstd(self._seen, axis=1, keepdims=True)

@@ -10,6 +10,7 @@ import numpy as np
 from fastmc.core.batch import Batch
 from fastmc.core.columns import Column
 from fastmc.formulas.expressions import Design, Expression, variable
+from fastmc.formulas.rewriting import is_linear
 from fastmc.methods.exclusions import Verdict, judge_columns
 from fastmc.methods.method import Setting
 from fastmc.methods.mi.apart import rows_of
@@ -60,9 +61,14 @@ class FactFinder:
         self._own = choices.in_equations.union(setting.analysed, *parts) - knowledge.derived.keys()
         self._required = (self._own | choices.named) - knowledge.derived.keys()
         targets = [Target(analysis, setting.columns, choices) for analysis in setting.regressions]
-        # Where a derived column is observed, it is the best guide to its missing parts.
+        # Where a derived column is observed, it is the best guide to its missing parts; but beside its own
+        # term in a compatible model, it would hold them in place.
         is_plain = not any(target.needs_compatibility(setting.incomplete) for target in targets)
-        self._guides = [j for j in knowledge.derived if is_plain and not knowledge.is_step(j)]
+        self._guides = [
+            j
+            for j, rule in knowledge.derived.items()
+            if not knowledge.is_step(j) and (is_plain or is_linear(rule) or j not in setting.analysed)
+        ]
         offered = range(len(setting.columns)) if choices.auxiliary is None else choices.auxiliary
         self.candidates = [j for j in sorted(offered) if j not in self._own | knowledge.set_aside]
         is_chosen = choices.auxiliary is None

@@ -160,6 +160,7 @@ class Guidance:
         return state.Analysis(
             family,
             extra,
+            int(FAMILIES.records[family].least_squares),
             outcomes,
             len(self._codings),
             status,

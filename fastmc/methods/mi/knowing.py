@@ -16,7 +16,7 @@ from fastmc.methods.mi.apart import Draw, draw_apart, draw_singly, rows_of
 from fastmc.methods.mi.derivation import Derivation, check_derived, computed
 from fastmc.methods.mi.knowledge import Knowledge
 from fastmc_kernels import OK
-from fastmc_kernels.compiler.jit import Flags, Floats
+from fastmc_kernels.compiler.jit import Flags, Floats, Generator
 from fastmc_kernels.status import ERROR
 
 _ROUNDS = 20  # of settling derived columns that share parts
@@ -83,7 +83,7 @@ class _Table:
         _, which = np.unique(self.data.values[0, by], axis=1, return_inverse=True)
         return [(rows, rows_of(self.data, rows)) for rows in which == np.arange(which.max() + 1)[:, None]]
 
-    def finish(self, drawn: Imputations) -> Imputations:
+    def finish(self, rng: Generator, drawn: Imputations) -> Imputations:
         """From imputations of `data` to those of the replication as it came."""
         batch, knowledge = self._batch, self._knowledge
         left = batch.observed | (drawn.left & ~self.data.observed)
@@ -93,7 +93,7 @@ class _Table:
             completed = drawn.completed(0, i).values[0]
             for _ in range(_ROUNDS):
                 for derivation in self._smooth:
-                    derivation.settle(completed, was_missing)
+                    derivation.settle(rng, completed, was_missing)
                 if len(self._smooth) < 2 or not any(own.broken(completed).any() for own in self._smooth):
                     break
             for derivation in self._smooth:
@@ -125,11 +125,11 @@ def knowing(draw: Draw, knowledge: Knowledge, m: int) -> Draw:
     def draw_one(execution: Execution, batch: Batch) -> Imputations:
         try:
             table = _Table(knowledge, batch)
-            if not knowledge.by:
-                return table.finish(draw(execution, table.data))
-            return table.finish(
-                draw_apart(_name_groups(draw, knowledge.by), execution, table.data, table.groups())
-            )
+            if knowledge.by:
+                drawn = draw_apart(_name_groups(draw, knowledge.by), execution, table.data, table.groups())
+            else:
+                drawn = draw(execution, table.data)
+            return table.finish(execution.rng, drawn)
         except InputError as error:
             failed = Imputations.empty(batch, m)
             failed.status[0], failed.failures[0] = ERROR, Failure.of(error)

@@ -12,7 +12,7 @@ from pydantic import BeforeValidator, Field
 from fastmc.core.columns import Column, by_position, locate
 from fastmc.core.options import ByColumn, Listed, Options, at
 from fastmc.errors import InputError
-from fastmc.formulas.expressions import Expression, indicator, read_expression, variable
+from fastmc.formulas.expressions import Expression, indicator, is_condition, read_expression, variable
 from fastmc.formulas.rewriting import factorise, has_steps, substitute
 
 MOST_STEPS = 100_000  # of an expression, with the derived columns in it written out
@@ -125,7 +125,7 @@ class KnowledgeOptions(Options):
             for j, expression in read.items():
                 if not expression.inputs:
                     raise InputError(f"{texts[j]!r} names no column")
-                if option == "applies" and not _is_condition(expression, columns):
+                if option == "applies" and not is_condition(expression, columns):
                     raise InputError(f'{texts[j]!r} is no condition, such as age >= 16 or sex == "f"')
         return read
 
@@ -133,7 +133,7 @@ class KnowledgeOptions(Options):
         if self.ignore is None:
             return None
         with at("ignore"):
-            if not _is_condition(expression := read_expression(self.ignore, columns), columns):
+            if not is_condition(expression := read_expression(self.ignore, columns), columns):
                 raise InputError(f"{self.ignore!r} is no condition, and no column of true and false")
         return expression
 
@@ -159,8 +159,3 @@ class KnowledgeOptions(Options):
         stated = Knowledge({j: derived[j] for j in written}, applies=applies)
         rules = {j: substitute(rule, written) for j, rule in applies.items()}
         return Knowledge(written, bounds, rules, by, self._ignored(columns), stated)
-
-
-def _is_condition(expression: Expression, columns: Sequence[Column]) -> bool:
-    """One that is 0 or 1, or a product of such."""
-    return all(Expression((factor,)).is_binary(columns) for factor in expression.factors)

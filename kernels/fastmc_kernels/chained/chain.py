@@ -87,6 +87,7 @@ class Chain(NamedTuple):
     predictor_rows: Annotated[Integers, 2]  # for each column the design rows of its model, then its own
     selector_rows: Annotated[Integers, 2]
     donors: int
+    ignored: Flags  # the rows that must not bear on any other's imputation; empty if there are none
     design: Matrix
     gram: Matrix  # the design times its transpose
     kept: Floats  # what each column's imputer keeps from visit to visit
@@ -107,6 +108,11 @@ def observed_cases(chain: Chain, j: int) -> Indices:
 def missing_cases(chain: Chain, j: int) -> Indices:
     column = chain.columns[j]
     return chain.order[column.list][column.observed : column.observed + column.missing]
+
+
+@inlined
+def is_ignored(chain: Chain, j: int, hole: int) -> bool:
+    return len(chain.ignored) > 0 and chain.ignored[missing_cases(chain, j)[hole]]
 
 
 @view

@@ -1,13 +1,18 @@
-"""f(a | y, x, z): each auxiliary row is normal about a line in the analysis's rows and the earlier ones.
+"""f(a | y, x, z): each auxiliary row has a line in the analysis's rows and the earlier ones.
 
-Were that line wrong, or the row not normal about it, x would be moved to make up for it. So x and y come bent
-too, a skewed auxiliary is taken to the power that makes it most nearly normal there, and one with outliers is
-given the t distribution of its kurtosis, as a normal one with a drawn precision for each recipient.
+For labels, that gives the log-odds of each in turn, among the rows that have none of those before. A number
+is normal about it.
+
+Were that line wrong, or a number not normal about it, x would be moved to make up for it. So x and y come
+bent too, a skewed auxiliary is taken to the power that makes it most nearly normal there, and one with
+outliers is given the t distribution of its kurtosis, as a normal one with a drawn precision for each
+recipient.
 """
 
 import math
 
 from fastmc_kernels.chained.chain import Chain, missing_cases
+from fastmc_kernels.compatible.logits import fit_logit
 from fastmc_kernels.compatible.stacking import (
     cross,
     factor_first,
@@ -18,11 +23,13 @@ from fastmc_kernels.compatible.stacking import (
     list_column,
     stack_listed,
 )
-from fastmc_kernels.compatible.state import AUXILIARY, OUTCOME, State
+from fastmc_kernels.compatible.state import AUXILIARY, GROUP, OUTCOME, Auxiliaries, State
 from fastmc_kernels.compatible.yeo_johnson import ANY_POWER, signed_log, within
 from fastmc_kernels.compiler.jit import Generator, routine
-from fastmc_kernels.compiler.lanes import WIDTH, load, splat, store, total
-from fastmc_kernels.numerics.linalg import fill, predict, solve_upper
+from fastmc_kernels.compiler.lanes import WIDTH, load, padded, splat, store, total, where
+from fastmc_kernels.numerics.linalg import copy, fill, predict, solve_upper
+from fastmc_kernels.numerics.newton import draw_parameters
+from fastmc_kernels.status import OK
 
 _LEAST_DF = 5
 _REFITS = 8  # of a power, in each chain
@@ -46,7 +53,7 @@ def _refit_bend(chain: Chain, state: State, c: int, given: int) -> None:
     if margin.refits < _REFITS:
         for i in range(0, n, WIDTH):
             store(logs, i, signed_log(load(chain.design, chain.columns[c].row, i)))
-        margin.bend = within(fit_power(state, logs, margin.bend, given, n)[0], ANY_POWER)
+        margin.bend = within(fit_power(state, logs, margin.bend, given, logs[:0], n)[0], ANY_POWER)
         margin.refits += 1
 
 
@@ -72,12 +79,33 @@ def _draw_precisions(rng: Generator, chain: Chain, state: State, j: int, count: 
 
 
 @routine
-def draw_auxiliary_models(rng: Generator, chain: Chain, state: State, step: int) -> int:
-    """Draw those of the step's auxiliary rows that tell anything new; returns their number."""
-    if len(state.auxiliary_models) == 0:
-        return 0
-    size = given = _list_analysis(chain, state, chain.schedule.columns[step])
-    stack_listed(chain, state, given)
+def _draw_group(rng: Generator, chain: Chain, state: State, c: int, size: int, start: int, count: int) -> int:
+    """Draw the logits of column c on the stacked rows, from the `start`-th start on; returns the count."""
+    n, work, column = chain.values.shape[1], state.work, chain.columns[c]
+    dummy, is_left = state.stacked[size], state.stacked[size + 1]
+    copy(state.weight, is_left, padded(n))
+    for level in range(column.width):
+        kept, drawn = state.group_starts[start + level], state.group_models[count]
+        for i in range(0, n, WIDTH):
+            store(dummy, i, where(load(chain.design, column.row + level, i) > 0.0, 1.0, 0.0))
+        for t in range(size):
+            work.theta[t] = kept[state.listed[t]]
+        if fit_logit(state, size, 1, n) == OK:
+            draw_parameters(rng, work, size, 1.0)
+            fill(drawn, 0, len(drawn), 0.0)
+            for t in range(size):
+                kept[state.listed[t]], drawn[state.listed[t]] = work.theta[t], work.step[t]
+            state.group_rows[count] = column.row + level
+            count += 1
+        for i in range(0, n, WIDTH):
+            store(is_left, i, load(is_left, i) * (1.0 - load(dummy, i)))
+    return count
+
+
+@routine
+def _draw_numbers(rng: Generator, chain: Chain, state: State, step: int, given: int) -> int:
+    """Draw the equations of those that tell anything beyond the stacked rows; returns their number."""
+    size = given
     for c, side in enumerate(state.sides):
         if side == AUXILIARY and is_predictor(chain, step, c):
             if state.margins[c].bend == 1.0:
@@ -87,8 +115,8 @@ def draw_auxiliary_models(rng: Generator, chain: Chain, state: State, step: int)
                 size = list_bend(chain, state, c, size)
     if size == given:
         return 0
-    stack_listed(chain, state, size)
-    cross(state, state.stacked[:size], chain.values.shape[1])
+    stack_listed(chain, state, given, size)
+    cross(state, state.stacked[:size], state.weight[:0], chain.values.shape[1])
     factor_first(state, size)
     factor, drawn, df, count = state.work.factor, state.work.step, state.informing, 0
     for a in range(size):
@@ -107,3 +135,20 @@ def draw_auxiliary_models(rng: Generator, chain: Chain, state: State, step: int)
         df -= is_independent(state, a)
     _draw_precisions(rng, chain, state, chain.schedule.columns[step], count)
     return count
+
+
+@routine
+def draw_auxiliary_models(rng: Generator, chain: Chain, state: State, step: int) -> Auxiliaries:
+    """For those that the step's column is drawn given."""
+    if len(state.auxiliary_models) == 0:
+        return Auxiliaries(0, 0)
+    size, start, dummies = _list_analysis(chain, state, chain.schedule.columns[step]), 0, 0
+    stack_listed(chain, state, 0, size)
+    for c, side in enumerate(state.sides):
+        if side == GROUP:
+            if is_predictor(chain, step, c):
+                dummies, before = _draw_group(rng, chain, state, c, size, start, dummies), size
+                size = list_column(chain, state, c, size)
+                stack_listed(chain, state, before, size)
+            start += chain.columns[c].width
+    return Auxiliaries(dummies, _draw_numbers(rng, chain, state, step, size))

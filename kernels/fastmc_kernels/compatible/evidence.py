@@ -5,19 +5,20 @@ quadratic in u. The coefficients are found once for each recipient, so a candida
 """
 
 from fastmc_kernels.chained.chain import Chain, missing_cases
+from fastmc_kernels.compatible.errors import add_error_densities
 from fastmc_kernels.compatible.stacking import bend_of
-from fastmc_kernels.compatible.state import CHUNK, State
+from fastmc_kernels.compatible.state import CHUNK, Auxiliaries, State
 from fastmc_kernels.compatible.yeo_johnson import power_of
 from fastmc_kernels.compiler.jit import Floats, Generator, inlined, routine
 from fastmc_kernels.compiler.lanes import WIDTH, Lanes, load, maximum, padded, splat, store, where
 from fastmc_kernels.families.family import add_log_densities
 from fastmc_kernels.guided.guide import run_program
 from fastmc_kernels.numerics.linalg import fill, gather, predict
-from fastmc_kernels.numerics.special import exp
+from fastmc_kernels.numerics.special import exp, log_expit
 
 IMPOSSIBLE = -1e300
 # The rows of Recipients.rows. Samplers have those from FREE on.
-_ETA, CHOSEN, FREE = range(3)
+_ETA, _LOG_SD, CHOSEN, FREE = range(4)
 
 
 @inlined
@@ -70,7 +71,19 @@ def _add_auxiliary(state: State, residual: Floats, precisions: Floats, parts: in
 
 
 @routine
-def _gather_auxiliaries(chain: Chain, state: State, j: int, size: int, auxiliaries: int) -> None:
+def _face_the_label(chain: Chain, state: State, r: int, size: int, odds: Floats) -> None:
+    """Make a dummy's log-odds those of its own value, and zero where an earlier one has settled that."""
+    design = state.recipients.design
+    for i in range(0, size, WIDTH):
+        sign = where(load(design, r, i) > 0.0, 1.0, -1.0)
+        for earlier in range(chain.columns[chain.rows[r].column].row, r):
+            sign = where(load(design, earlier, i) > 0.0, 0.0, sign)
+        for part in range(len(odds)):
+            store(odds, part, i, sign * load(odds, part, i))
+
+
+@routine
+def _gather_auxiliaries(chain: Chain, state: State, j: int, size: int, auxiliaries: Auxiliaries) -> None:
     """Here the covariate has one more part, which is its bent row."""
     own, height, residual = state.recipients, len(chain.design), state.recipients.linear[-1]
     parts, precisions = state.analysis.first_part[j + 1] - state.analysis.first_part[j] + 1, own.rows[_ETA]
@@ -79,9 +92,14 @@ def _gather_auxiliaries(chain: Chain, state: State, j: int, size: int, auxiliari
             for i in range(0, size, WIDTH):
                 bent = splat(0.0) if c == j else power_of(load(own.design, column.row, i), bend_of(state, c))
                 store(own.design, height + column.row, i, bent)
+    for dummy in range(auxiliaries.dummies):
+        odds, logit = own.odds[dummy], state.group_models[dummy]
+        _split(chain, state, j, logit, 2 * height, size, odds)
+        fill(odds[parts], 0, padded(size), logit[height + chain.columns[j].row])
+        _face_the_label(chain, state, state.group_rows[dummy], size, odds[: parts + 1])
     for row in range(parts * (parts + 3) // 2):
         fill(own.quadratic[row], 0, padded(size), 0.0)
-    for equation, coefficients in enumerate(state.auxiliary_models[:auxiliaries]):
+    for equation, coefficients in enumerate(state.auxiliary_models[: auxiliaries.numbers]):
         if state.equations[equation, 1]:
             gather(state.stacked[state.equations[equation, 0]], own.cases[:size], precisions)
         else:
@@ -92,7 +110,7 @@ def _gather_auxiliaries(chain: Chain, state: State, j: int, size: int, auxiliari
 
 
 @routine
-def gather_evidence(chain: Chain, state: State, j: int, size: int, auxiliaries: int) -> None:
+def gather_evidence(chain: Chain, state: State, j: int, size: int, auxiliaries: Auxiliaries) -> None:
     """Find the coefficients, for the listed recipients."""
     analysis, outcomes, own = state.analysis, state.outcomes, state.recipients
     cases = own.cases[:size]
@@ -111,16 +129,33 @@ def gather_evidence(chain: Chain, state: State, j: int, size: int, auxiliaries: 
         _split(chain, state, j, outcomes.coefficients[cause], len(chain.design), size, own.linear[cause])
         for t in range(outcomes.rows.shape[1]):
             gather(outcomes.rows[cause, t], cases, own.outcome[cause, t])
-    if auxiliaries:
+    if state.errors[0].has_spread:
+        _split(chain, state, j, state.spreads[-1], len(chain.design), size, own.linear[-2])
+    if auxiliaries.dummies or auxiliaries.numbers:
         _gather_auxiliaries(chain, state, j, size, auxiliaries)
 
 
+@inlined
+def _at_candidates(linear: Floats, parts: Floats, size: int, out: Floats) -> None:
+    for i in range(0, size, WIDTH):
+        value = load(linear, 0, i)
+        for part in range(len(parts)):
+            value += load(linear, 1 + part, i) * load(parts, part, i)
+        store(out, i, value)
+
+
 @routine
-def _add_quadratic(chain: Chain, state: State, j: int, parts: int, size: int, out: Floats) -> None:
+def _add_auxiliaries(
+    chain: Chain, state: State, j: int, parts: int, size: int, dummies: int, out: Floats
+) -> None:
     own, units, bend = state.recipients, chain.rows[chain.columns[j].row], bend_of(state, j)
     for i in range(0, size, WIDTH):
         value = (load(own.variables, state.guide.variables[j], i) - units.centre) * units.shrink
         store(own.parts, parts - 1, i, power_of(value, bend))
+    for dummy in range(dummies):
+        _at_candidates(own.odds[dummy], own.parts[:parts], size, own.rows[_ETA])
+        for i in range(0, size, WIDTH):
+            store(out, i, load(out, i) + log_expit(load(own.rows, _ETA, i)))
     for i in range(0, size, WIDTH):
         whole, row = load(out, i), parts
         for a in range(parts):
@@ -133,7 +168,9 @@ def _add_quadratic(chain: Chain, state: State, j: int, parts: int, size: int, ou
 
 
 @routine
-def add_evidence(chain: Chain, state: State, j: int, size: int, has_auxiliaries: bool, out: Floats) -> None:
+def add_evidence(
+    chain: Chain, state: State, j: int, size: int, auxiliaries: Auxiliaries, out: Floats
+) -> None:
     """Add the log density to `out`, for the candidates that stand in the recipients' variable."""
     analysis, own = state.analysis, state.recipients
     programs = analysis.parts[analysis.first_part[j] : analysis.first_part[j + 1]]
@@ -141,18 +178,18 @@ def add_evidence(chain: Chain, state: State, j: int, size: int, has_auxiliaries:
         run_program(state.guide.programs, program, own.variables, size, own.stack)
         for i in range(0, size, WIDTH):
             store(own.parts, part, i, load(own.stack, 0, i))
+    errors, parts, eta = state.errors[0], own.parts[: len(programs)], own.rows[_ETA]
+    if errors.has_spread:
+        _at_candidates(own.linear[-2], parts, size, own.rows[_LOG_SD])
     for cause in range(len(own.outcome)):
-        if state.outcomes.has_draw[cause]:
-            linear = own.linear[cause]
-            for i in range(0, size, WIDTH):
-                eta = load(linear, 0, i)
-                for part in range(len(programs)):
-                    eta += load(linear, 1 + part, i) * load(own.parts, part, i)
-                store(own.rows, _ETA, i, eta)
-            further = state.outcomes.further[cause]
-            add_log_densities(analysis.family, own.outcome[cause], own.rows[_ETA], further, size, out)
-    if has_auxiliaries:
-        _add_quadratic(chain, state, j, len(programs) + 1, size, out)
+        outcome = own.outcome[cause]
+        _at_candidates(own.linear[cause], parts, size, eta)
+        if errors.has_spread or errors.is_mixture:
+            add_error_densities(errors, outcome[0], eta, own.rows[_LOG_SD], size, out)
+        elif state.outcomes.has_draw[cause]:
+            add_log_densities(analysis.family, outcome, eta, state.outcomes.further[cause], size, out)
+    if auxiliaries.dummies or auxiliaries.numbers:
+        _add_auxiliaries(chain, state, j, len(programs) + 1, size, auxiliaries.dummies, out)
 
 
 @inlined

@@ -1,7 +1,6 @@
 """Drawing a categorical covariate, by weighing every level.
 
-f(x | z) is a multinomial logit, drawn by a Bayesian bootstrap (Rubin 1981). A weak normal prior on its
-standardised slopes keeps them finite.
+f(x | z) is a multinomial logit, drawn by a Bayesian bootstrap (Rubin 1981).
 """
 
 from fastmc_kernels.chained.chain import Chain, imputed, missing_cases
@@ -14,30 +13,13 @@ from fastmc_kernels.compatible.evidence import (
     list_recipients,
     step_size,
 )
+from fastmc_kernels.compatible.logits import fit_logit
 from fastmc_kernels.compatible.stacking import list_other_covariates, stack_listed
-from fastmc_kernels.compatible.state import CHUNK, State
+from fastmc_kernels.compatible.state import CHUNK, Auxiliaries, State
 from fastmc_kernels.compiler.jit import Generator, routine
 from fastmc_kernels.compiler.lanes import WIDTH, load, padded, store
 from fastmc_kernels.guided.guide import as_variable
-from fastmc_kernels.imputers.polyreg import multinomial_likelihood
 from fastmc_kernels.numerics.linalg import fill, gather, predict
-from fastmc_kernels.numerics.newton import RUNNING, advance, begin
-from fastmc_kernels.status import NOT_CONVERGED, OK
-
-_SLOPE_PRECISION, _INTERCEPT_PRECISION = 1.0 / 2.5**2, 1.0 / 10.0**2
-_TOLERANCE = 0.1
-
-
-@routine
-def _likelihood(state: State, k: int, classes: int, n: int) -> float:
-    work, stacked = state.work, state.stacked
-    value = multinomial_likelihood(stacked[:k], stacked[k : k + classes], stacked[k + classes], n, work)
-    for t in range(k * classes):
-        precision = _SLOPE_PRECISION if t % k else _INTERCEPT_PRECISION
-        value -= 0.5 * precision * work.theta[t] ** 2
-        work.gradient[t] -= precision * work.theta[t]
-        work.information[t, t] += precision
-    return value
 
 
 @routine
@@ -46,7 +28,7 @@ def draw_logit(rng: Generator, chain: Chain, state: State, step: int) -> int:
     j, n, work = chain.schedule.columns[step], chain.values.shape[1], state.work
     column, k = chain.columns[j], list_other_covariates(chain, state, step)
     classes, kept = column.width, state.covariate_models[state.first_model[j] :]
-    stack_listed(chain, state, k)
+    stack_listed(chain, state, 0, k)
     for level in range(classes):
         dummy = state.stacked[k + level]
         for i in range(n):
@@ -60,18 +42,16 @@ def draw_logit(rng: Generator, chain: Chain, state: State, step: int) -> int:
     for i in range(n):
         weight[i] = state.weight[i] * rng.standard_exponential()
     fill(weight, n, padded(n), 0.0)
-    search = begin()
-    while search.status == RUNNING:
-        search = advance(search, _likelihood(state, k, classes, n), work, k * classes, _TOLERANCE)
+    status = fit_logit(state, k, classes, n)
     for level in range(classes):
         for t in range(k):
             kept[level, state.listed[t]] = work.theta[level * k + t]
         predict(state.stacked[:k], work.theta[level * k :], n, state.latent[level])
-    return OK if search.status == OK else NOT_CONVERGED
+    return status
 
 
 @routine
-def draw_levels(rng: Generator, chain: Chain, state: State, step: int, auxiliaries: int) -> None:
+def draw_levels(rng: Generator, chain: Chain, state: State, step: int, auxiliaries: Auxiliaries) -> None:
     j, own = chain.schedule.columns[step], state.recipients
     levels, values = chain.columns[j].levels, imputed(chain, j)
     for first in range(0, step_size(chain, step), CHUNK):
@@ -82,7 +62,7 @@ def draw_levels(rng: Generator, chain: Chain, state: State, step: int, auxiliari
             if level:
                 gather(state.latent[level - 1], own.cases[:size], own.weights[level])
             fill(own.variables[state.guide.variables[j]], 0, padded(size), as_variable(state.guide, j, level))
-            add_evidence(chain, state, j, size, auxiliaries > 0, own.weights[level])
+            add_evidence(chain, state, j, size, auxiliaries, own.weights[level])
         draw_uniform(rng, size, own.rows[CHOSEN])
         for i in range(0, size, WIDTH):
             store(own.rows, CHOSEN, i, choose(own.weights, levels, i, load(own.rows, CHOSEN, i), None))

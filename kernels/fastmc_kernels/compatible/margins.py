@@ -5,7 +5,15 @@ import math
 import numpy as np
 
 from fastmc_kernels.chained.chain import Chain, observed_cases
-from fastmc_kernels.compatible.state import AUXILIARY, COVARIATE, MOST_SEGMENTS, NORMAL_NUMBER, NUMBER, State
+from fastmc_kernels.compatible.state import (
+    AUXILIARY,
+    COVARIATE,
+    GROUP,
+    MOST_SEGMENTS,
+    NORMAL_NUMBER,
+    NUMBER,
+    State,
+)
 from fastmc_kernels.compatible.yeo_johnson import (
     ANY_POWER,
     POWER_STEP,
@@ -23,6 +31,7 @@ _LEAST_PILE, _SURE_PILE = 4, 0.03  # cases, and a share of all
 _SKEWED = 2.5  # standard errors of a power from 1
 _FINE = 4.0  # an SD from which on whole numbers are as good as continuous
 _CASES_PER_SEGMENT = 25
+_MOST_GROUPS = 8
 _END = 0.02  # the share of cases at each end whose values have no say in the knots
 
 
@@ -100,27 +109,27 @@ def _find_support(ordered: Floats, bounds: Floats, margin: np.record) -> tuple[i
         margin.low = 0.0
     if margin.piles_high:
         margin.high = ordered[-1]
-    margin.is_whole = True
+    margin.is_whole, margin.has_two_values = True, first == stop
     for value in ordered:
         margin.is_whole &= value == math.floor(value)
     return first if margin.piles_low else 0, stop if margin.piles_high else len(ordered)
 
 
 @routine
-def condition_on_groups(chain: Chain, state: State) -> None:
-    """Make covariates of the auxiliaries that are labels, or numbers with a pile at each end.
+def find_groups(chain: Chain, state: State) -> None:
+    """Tell the auxiliaries that are labels from those that are numbers.
 
-    A normal model would fit such a column ever better as a group's imputations gathered at one value. One
-    that the outcome is made from stays, as does one that some step is drawn without.
+    Many labels, such as sites, are no effect of the outcome. They become covariates, unless the outcome is
+    made from them or some step is drawn without them.
     """
     for c, column in enumerate(chain.columns):
-        is_group = column.levels > 0 or state.margins[c].piles_low + state.margins[c].piles_high == 2
+        is_covariate = column.levels > _MOST_GROUPS
         for program in state.analysis.outcomes.flat:
-            is_group &= not state.guide.programs.reads[program, c]
+            is_covariate &= not state.guide.programs.reads[program, c]
         for left_out in chain.schedule.left_out:
-            is_group &= not (left_out[c] and column.missing)
-        if is_group and state.sides[c] == AUXILIARY:
-            state.sides[c] = COVARIATE
+            is_covariate &= not (left_out[c] and column.missing)
+        if state.sides[c] == AUXILIARY and (column.levels or state.margins[c].has_two_values):
+            state.sides[c] = COVARIATE if is_covariate else GROUP
 
 
 @routine

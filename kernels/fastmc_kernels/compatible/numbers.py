@@ -19,13 +19,13 @@ from fastmc_kernels.compatible.evidence import (
     list_recipients,
     step_size,
 )
-from fastmc_kernels.compatible.state import CHUNK, LATTICE, State
-from fastmc_kernels.compatible.transformation import MEANS, SCORES, as_recorded, undo_scores
+from fastmc_kernels.compatible.state import CHUNK, LATTICE, Auxiliaries, State
+from fastmc_kernels.compatible.transformation import MEANS, SCORES, SDS, as_recorded, undo_scores
 from fastmc_kernels.compiler.jit import Generator, inlined, routine
 from fastmc_kernels.compiler.lanes import WIDTH, Lanes, count, first_of, floor, load, sqrt, store, where
 from fastmc_kernels.numerics.linalg import gather
 
-_MEAN, _PLACE, _START, _VALUE = range(FREE, FREE + 4)
+_MEAN, _SD, _PLACE, _START, _VALUE = range(FREE, FREE + 5)
 _SCALE = 2.0
 _WINDOW = 8  # points
 _ZOOM = 5.0
@@ -40,7 +40,7 @@ def _to_place(residual: Lanes) -> Lanes:
 
 @routine
 def _weigh(
-    chain: Chain, state: State, j: int, size: int, points: int, gap: float, has_auxiliaries: bool
+    chain: Chain, state: State, j: int, size: int, points: int, gap: float, auxiliaries: Auxiliaries
 ) -> None:
     """The values, the Jacobians and the log densities of a lattice from each recipient's start."""
     own, margin, row = state.recipients, state.margins[j], chain.rows[chain.columns[j].row]
@@ -50,7 +50,7 @@ def _weigh(
             place = load(own.rows, _START, i) + k * gap
             stretch = 1.0 / sqrt(1.0 - place * place)  # NaN past the ends
             residual = _SCALE * place * stretch
-            store(variable, i, load(own.rows, _MEAN, i) + residual)
+            store(variable, i, load(own.rows, _MEAN, i) + load(own.rows, _SD, i) * residual)
             store(own.candidates, LATTICE + k, i, where(stretch < 1e9, stretch * stretch * stretch, 0.0))
             store(own.weights, k, i, -0.5 * residual * residual)
         undo_scores(variable, size, margin)
@@ -58,7 +58,7 @@ def _weigh(
         for i in range(0, size, WIDTH):
             store(own.candidates, k, i, load(variable, i))
             store(own.weights, k, i, load(own.weights, k, i) + 0.0 * load(variable, i))  # which passes NaN on
-        add_evidence(chain, state, j, size, has_auxiliaries, own.weights[k])
+        add_evidence(chain, state, j, size, auxiliaries, own.weights[k])
 
 
 @routine
@@ -79,25 +79,28 @@ def _move(rng: Generator, state: State, size: int, points: int, gap: float) -> i
 
 
 @routine
-def _draw_chunk(rng: Generator, chain: Chain, state: State, j: int, size: int, has_auxiliaries: bool) -> int:
+def _draw_chunk(
+    rng: Generator, chain: Chain, state: State, j: int, size: int, auxiliaries: Auxiliaries
+) -> int:
     """Returns how many recipients the finest window left where they were."""
     own, values, rows = state.recipients, imputed(chain, j), state.recipients.rows
     gap = (2.0 + 0.6 * rng.random()) / LATTICE  # were it fixed, it could miss a narrow mode for ever
     gather(state.latent[MEANS], own.cases[:size], rows[_MEAN])
+    gather(state.latent[SDS], own.cases[:size], rows[_SD])
     gather(state.latent[SCORES], own.cases[:size], rows[_PLACE])
     gather(values, own.holes[:size], rows[_VALUE])
     for i in range(0, size, WIDTH):
-        place = _to_place(load(rows, _PLACE, i) - load(rows, _MEAN, i))
+        place = _to_place((load(rows, _PLACE, i) - load(rows, _MEAN, i)) / load(rows, _SD, i))
         store(rows, _PLACE, i, place)
         store(rows, _START, i, place - gap * floor((place + 1.0) / gap))
-    _weigh(chain, state, j, size, LATTICE, gap, has_auxiliaries)
+    _weigh(chain, state, j, size, LATTICE, gap, auxiliaries)
     stayed = _move(rng, state, size, LATTICE, gap)
     for window in range(state.margins[j].windows):
         own_gap = gap * math.exp(rng.random() - 0.5) / _ZOOM ** (window + 1)
         draw_uniform(rng, size, rows[_START])
         for i in range(0, size, WIDTH):
             store(rows, _START, i, load(rows, _PLACE, i) - own_gap * floor(_WINDOW * load(rows, _START, i)))
-        _weigh(chain, state, j, size, _WINDOW, own_gap, has_auxiliaries)
+        _weigh(chain, state, j, size, _WINDOW, own_gap, auxiliaries)
         stayed = _move(rng, state, size, _WINDOW, own_gap)
     for i in range(size):
         values[own.holes[i]] = rows[_VALUE, i]
@@ -105,13 +108,13 @@ def _draw_chunk(rng: Generator, chain: Chain, state: State, j: int, size: int, h
 
 
 @routine
-def draw_numbers(rng: Generator, chain: Chain, state: State, step: int, auxiliaries: int) -> None:
+def draw_numbers(rng: Generator, chain: Chain, state: State, step: int, auxiliaries: Auxiliaries) -> None:
     """Where the evidence is so sharp that few recipients move, the next visit has a further window."""
     j, holes, stayed = chain.schedule.columns[step], step_size(chain, step), 0
     for first in range(0, holes, CHUNK):
         size = list_recipients(chain, state, step, first)
         gather_evidence(chain, state, j, size, auxiliaries)
-        stayed += _draw_chunk(rng, chain, state, j, size, auxiliaries > 0)
+        stayed += _draw_chunk(rng, chain, state, j, size, auxiliaries)
     margin = state.margins[j]
     if stayed > _STUCK * holes:
         margin.windows = min(margin.windows + 1, _MOST_WINDOWS)

@@ -3,6 +3,7 @@
 import math
 
 from fastmc_kernels.chained.chain import Chain
+from fastmc_kernels.compatible.errors import draw_errors
 from fastmc_kernels.compatible.stacking import list_column, stack_independent
 from fastmc_kernels.compatible.state import COVARIATE, State
 from fastmc_kernels.compiler.jit import Floats, Generator, inlined, routine
@@ -17,7 +18,7 @@ from fastmc_kernels.families.family import (
 )
 from fastmc_kernels.families.fitting import start_afresh
 from fastmc_kernels.guided.guide import run_program
-from fastmc_kernels.numerics.linalg import cholesky, copy, fill
+from fastmc_kernels.numerics.linalg import cholesky, copy, fill, predict, project
 from fastmc_kernels.numerics.newton import draw_parameters
 from fastmc_kernels.status import BOUNDARY, OK, SEPARATED
 
@@ -64,6 +65,18 @@ def _fit(state: State, sample: Sample, cause: int) -> int:
 
 
 @routine
+def _draw_by_sandwich(rng: Generator, state: State, sample: Sample) -> None:
+    """For least squares on an orthonormal design: each residual counts again, times a normal number."""
+    work, noise = state.work, state.work.rows[0]
+    predict(sample.x, work.theta, sample.n, noise)
+    for i in range(sample.n):
+        noise[i] = (sample.y[0, i] - noise[i]) * rng.standard_normal() / sample.n
+    project(sample.x, noise, sample.n, work.step)
+    for t in range(len(sample.x)):
+        work.theta[t] += work.step[t]
+
+
+@routine
 def _draw(rng: Generator, state: State, sample: Sample) -> None:
     """Replace the fit by a draw from its normal approximation. A fitted scale is drawn as a normal SD is."""
     work, size = state.work, len(sample.x) + sample.extra
@@ -74,10 +87,8 @@ def _draw(rng: Generator, state: State, sample: Sample) -> None:
         spread = math.sqrt((state.informing - size) / squares)
         work.theta[size] *= math.sqrt(state.informing / squares)
     draw_parameters(rng, work, size, spread)
-    for e in range(len(sample.x) + 1, size):
-        if (
-            work.theta[e] > work.theta[e - 1] and work.step[e] <= work.step[e - 1]
-        ):  # cut points keep their order
+    for e in range(len(sample.x) + 1, size):  # cut points keep their order
+        if work.theta[e] > work.theta[e - 1] and work.step[e] <= work.step[e - 1]:
             work.step[e] = work.step[e - 1] + work.theta[e] - work.theta[e - 1]
     copy(work.step, work.theta, size)
 
@@ -91,7 +102,10 @@ def draw_cause(rng: Generator, state: State, sample: Sample, cause: int) -> int:
         cholesky(work.information, k + sample.extra, 1.0, 0.0, work.factor)
     elif status > BOUNDARY:
         return status
-    _draw(rng, state, sample)
+    if state.errors[0].has_spread:
+        _draw_by_sandwich(rng, state, sample)
+    else:
+        _draw(rng, state, sample)
     coefficients, means = outcomes.coefficients[cause], sample.basis[k + sample.extra]
     fill(coefficients, 0, len(coefficients), 0.0)
     for j in range(k):
@@ -140,4 +154,6 @@ def draw_outcome_models(rng: Generator, chain: Chain, state: State, tolerance: f
             _set_baseline(state, sample, cause)
         elif cause == 0:
             return status
+    if state.analysis.has_errors:
+        draw_errors(rng, chain, state, len(sample.x))
     return OK

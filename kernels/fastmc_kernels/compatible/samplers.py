@@ -5,7 +5,7 @@ from typing import Any
 from fastmc_kernels.chained.chain import Chain
 from fastmc_kernels.compatible.auxiliary import draw_auxiliary_models
 from fastmc_kernels.compatible.levels import draw_levels, draw_logit
-from fastmc_kernels.compatible.margins import condition_on_groups, describe_margins
+from fastmc_kernels.compatible.margins import describe_margins, find_groups
 from fastmc_kernels.compatible.numbers import draw_numbers
 from fastmc_kernels.compatible.outcome import draw_outcome_models
 from fastmc_kernels.compatible.state import BY_IMPUTER, LEVEL, NORMAL_NUMBER, NUMBER, TIME, State
@@ -28,9 +28,10 @@ def start(rng: Generator, chain: Any, reference: Any, step: int, refit: bool) ->
     state = reference[0]
     if refit:
         describe_margins(chain[0], state)
-        condition_on_groups(chain[0], state)
+        find_groups(chain[0], state)
     for cause in range(len(state.outcomes.has_draw)):
         state.outcomes.has_draw[cause] = False
+    state.errors[0].has_spread = state.errors[0].is_mixture = False
     for row in state.covariate_models:
         fill(row, 0, len(row), 0.0)
     for j, sampler in enumerate(state.analysis.samplers):

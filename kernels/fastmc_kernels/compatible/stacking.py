@@ -56,9 +56,10 @@ def list_other_covariates(chain: Chain, state: State, step: int) -> int:
 
 
 @routine
-def stack_listed(chain: Chain, state: State, size: int) -> None:
+def stack_listed(chain: Chain, state: State, first: int, size: int) -> None:
     n, height = chain.values.shape[1], len(chain.design)
-    for t, r in enumerate(state.listed[:size]):
+    for t in range(first, size):
+        r = state.listed[t]
         if r < height:
             for i in range(0, n, WIDTH):
                 store(state.stacked, t, i, load(chain.design, r, i))
@@ -69,12 +70,14 @@ def stack_listed(chain: Chain, state: State, size: int) -> None:
 
 
 @routine
-def cross(state: State, rows: Floats, n: int) -> None:
-    """Put the Gram matrix of some rows, over the cases that inform, in `work.information`."""
-    if state.informing == n:
-        weighted_cross(rows, rows, None, n, state.work.information, 0, 0)
+def cross(state: State, rows: Floats, precision: Floats, n: int) -> None:
+    """Put the Gram matrix of some rows in `work.information`. An empty precision stands for 1."""
+    if len(precision) or state.informing < n:
+        weighted_cross(
+            rows, rows, precision if len(precision) else state.weight, n, state.work.information, 0, 0
+        )
     else:
-        weighted_cross(rows, rows, state.weight, n, state.work.information, 0, 0)
+        weighted_cross(rows, rows, None, n, state.work.information, 0, 0)
 
 
 @inlined
@@ -91,25 +94,25 @@ def is_independent(state: State, t: int) -> bool:
 @routine
 def stack_independent(chain: Chain, state: State, size: int, with_intercept: bool) -> int:
     """Stack the listed rows that do not depend on earlier ones, and list only those; returns their number."""
-    stack_listed(chain, state, size)
-    cross(state, state.stacked[:size], chain.values.shape[1])
+    stack_listed(chain, state, 0, size)
+    cross(state, state.stacked[:size], state.weight[:0], chain.values.shape[1])
     factor_first(state, size)
     kept = 0
     for t in range(0 if with_intercept else 1, size):
         state.listed[kept] = state.listed[t]
         kept += is_independent(state, t)
     if kept < size:
-        stack_listed(chain, state, kept)
+        stack_listed(chain, state, 0, kept)
     return kept
 
 
 @routine
-def regress(state: State, k: int, count: int, n: int) -> int:
+def regress(state: State, k: int, count: int, precision: Floats, n: int) -> int:
     """Regress the `count` stacked rows that follow the first k on those; returns the residual df.
 
     `small.rows` takes the residuals' Gram matrix, and `solved` each row's coefficients times the factor.
     """
-    cross(state, state.stacked[: k + count], n)
+    cross(state, state.stacked[: k + count], precision, n)
     information, solved, df = state.work.information, state.solved, state.informing - factor_first(state, k)
     for a in range(count):
         for t in range(k):
@@ -124,14 +127,16 @@ def regress(state: State, k: int, count: int, n: int) -> int:
 
 
 @routine
-def fit_power(state: State, logs: Floats, power: float, k: int, n: int) -> tuple[float, float]:
+def fit_power(
+    state: State, logs: Floats, power: float, k: int, precision: Floats, n: int
+) -> tuple[float, float]:
     """A step toward the power that is normal about a line in the first k stacked rows; also its SE."""
     jacobian = splat(0.0)
     for i in range(0, n, WIDTH):
         jacobian += load(logs, i) * load(state.weight, i)
         for side in range(3):
             store(state.stacked, k + side, i, power_from_log(load(logs, i), power + (side - 1) * POWER_STEP))
-    regress(state, k, 3, n)
+    regress(state, k, 3, precision, n)
     rest, change, half = state.small.rows, POWER_STEP * total(jacobian), 0.5 * state.informing
     below, above = -half * math.log(rest[0, 0]) - change, -half * math.log(rest[2, 2]) + change
     return step_power(power, below, -half * math.log(rest[1, 1]), above)

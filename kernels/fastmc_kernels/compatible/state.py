@@ -14,12 +14,15 @@ from fastmc_kernels.numerics.newton import Workspace, new_workspace
 
 # A column's side. A stratum is a covariate that the outcome's model has no coefficient for.
 COVARIATE, STRATUM, OUTCOME, AUXILIARY, ASIDE = range(5)
+GROUP = 5  # an auxiliary that has turned out to be a few labels
 # How it is drawn: by its imputer, or as one of these.
 BY_IMPUTER, NUMBER, NORMAL_NUMBER, LEVEL, TIME = range(5)
 
 CHUNK = 384  # recipients at a time, so that their rows stay in the cache
 LATTICE = 16  # candidates at a time
 MOST_SEGMENTS = 10
+MOST_SPREAD_ROWS = 9  # with the intercept
+COMPONENTS = 3
 
 MOVING = np.dtype(
     [
@@ -35,6 +38,7 @@ MARGIN = np.dtype(
         ("high", "f8"),
         ("piles_low", "i8"),  # whether many cases have that value, which then stands for all beyond it
         ("piles_high", "i8"),
+        ("has_two_values", "i8"),
         ("is_whole", "i8"),
         ("is_coarse", "i8"),  # whether its rounding is too wide to ignore
         ("may_bend", "i8"),
@@ -43,12 +47,24 @@ MARGIN = np.dtype(
         ("segments", "i8"),
         ("knots", "f8", MOST_SEGMENTS),  # in the design's units
         # Drawn at each visit:
+        ("has_spread", "i8"),
         ("windows", "i8"),  # of the lattice sampler
         ("power", "f8"),
         ("slopes", "f8", MOST_SEGMENTS),
         ("runs", "f8", MOST_SEGMENTS),  # how their reciprocals change at each knot
         ("joints", "f8", MOST_SEGMENTS),  # the knots after the power
         ("heights", "f8", MOST_SEGMENTS),  # and after the segments too
+    ]
+)
+ERRORS = np.dtype(
+    [
+        ("has_spread", "i8"),
+        ("is_mixture", "i8"),
+        ("sd", "f8"),
+        # By component, in units of that SD:
+        ("means", "f8", COMPONENTS),
+        ("shrinks", "f8", COMPONENTS),  # 1 / SD
+        ("heights", "f8", COMPONENTS),  # log(share / SD)
     ]
 )
 
@@ -58,6 +74,7 @@ class Analysis(NamedTuple):
 
     family: int
     extra: int
+    has_errors: int  # whether the outcome is its linear predictor plus an error
     outcomes: Annotated[Integers, 2]  # the programs of its rows: the analysis's own, then each other cause's
     columns: int  # how many of the chain's are the data's own; the terms follow
     status: int  # for a time that is drawn, the column that says how it ended
@@ -68,6 +85,13 @@ class Analysis(NamedTuple):
     first_moving: Integers
     parts: Integers  # programs
     moving: Annotated[np.ndarray, MOVING]
+
+
+class Auxiliaries(NamedTuple):
+    """How many equations a visit has drawn."""
+
+    dummies: int
+    numbers: int
 
 
 class Outcomes(NamedTuple):
@@ -93,7 +117,10 @@ class Recipients(NamedTuple):
     cofactors: Matrix
     parts: Matrix
     outcome: Annotated[Floats, 3]  # by cause
-    linear: Annotated[Floats, 3]  # by cause: eta with zero for the parts, then its slope in each
+    linear: Annotated[
+        Floats, 3
+    ]  # eta with zero for the parts, then its slope in each. By cause, and two more
+    odds: Annotated[Floats, 3]  # the same for the log-odds of what each dummy of a group has
     quadratic: Matrix  # the auxiliaries' log density: the slope in each part, then the curvature in each pair
     weights: Matrix  # by candidate
     candidates: Matrix
@@ -109,10 +136,17 @@ class State(NamedTuple):
     is_whole: Floats  # 1 for those of them that lack nothing of the analysis
     sides: Integers  # the analysis's, as these data have changed them
     outcomes: Outcomes
+    errors: Annotated[np.ndarray, ERRORS]  # one record
+    spreads: Matrix  # the coefficients of log SD: by `first_model`, and last the outcome's
+    spread_rows: Matrix
+    spread_listed: Integers
     margins: Annotated[np.ndarray, MARGIN]
     covariate_models: Matrix  # each column's coefficients, from `first_model[j]` on
     first_model: Integers
     auxiliary_models: Matrix  # each auxiliary row's standardised residual, in the design's rows and bends
+    group_models: Matrix  # the same for the drawn log-odds of each dummy of a group
+    group_starts: Matrix
+    group_rows: Integers  # those dummies' rows of the design
     equations: Annotated[Integers, 2]  # its place in `stacked`, and whether that holds precisions
     listed: Integers  # the design rows of the model at hand
     stacked: Matrix  # its variables
@@ -125,7 +159,7 @@ class State(NamedTuple):
 
 @setup
 def _new_recipients(
-    chain: Chain, guide: Guide, analysis: Analysis, variables: int, levels: int
+    chain: Chain, guide: Guide, analysis: Analysis, variables: int, levels: int, dummies: int
 ) -> Recipients:
     parts, moving = 1, 0
     for j in range(len(analysis.samplers)):
@@ -142,11 +176,12 @@ def _new_recipients(
         cofactors=zero_rows(moving, CHUNK),
         parts=zero_rows(parts, CHUNK),
         outcome=zero_rows(causes * outcome_rows, CHUNK).reshape((causes, outcome_rows, CHUNK)),
-        linear=zero_rows((causes + 1) * (parts + 1), CHUNK).reshape((causes + 1, parts + 1, CHUNK)),
+        linear=zero_rows((causes + 2) * (parts + 1), CHUNK).reshape((causes + 2, parts + 1, CHUNK)),
+        odds=zero_rows(dummies * (parts + 1), CHUNK).reshape((dummies, parts + 1, CHUNK)),
         quadratic=zero_rows(parts * (parts + 3) // 2, CHUNK),
         weights=zero_rows(candidates, CHUNK),
         candidates=zero_rows(2 * LATTICE, CHUNK),
-        rows=zero_rows(6, CHUNK),
+        rows=zero_rows(8, CHUNK),
     )
 
 
@@ -192,16 +227,23 @@ def new_state(chain: Chain, guide: Guide, analysis: Analysis, completed: Complet
         is_whole=is_whole,
         sides=analysis.sides.copy(),
         outcomes=outcomes,
+        errors=np.zeros(1, ERRORS),
+        spreads=zero_rows(signed(first_model[p]) + 1, height),
+        spread_rows=zero_rows(MOST_SPREAD_ROWS + 1, n),
+        spread_listed=np.zeros(MOST_SPREAD_ROWS, np.int64),
         margins=np.zeros(p, MARGIN),
         covariate_models=zero_rows(signed(first_model[p]), 2 * height),
         first_model=first_model,
         auxiliary_models=zero_rows(auxiliary_rows, 2 * height),
+        group_models=zero_rows(auxiliary_rows, 2 * height),
+        group_starts=zero_rows(auxiliary_rows, 2 * height),
+        group_rows=np.zeros(auxiliary_rows, np.int64),
         equations=np.zeros((auxiliary_rows, 2), np.int64),
         listed=np.zeros(2 * len(chain.design), np.int64),
         stacked=zero_rows(variables + outcome_rows, n),
         solved=zero_rows(MOST_SEGMENTS, variables),
-        latent=zero_rows(max(5, levels + 1, causes + 1), n),
+        latent=zero_rows(max(7, levels + 1), n),
         work=new_workspace(parameters, max(scratch_rows(analysis.family), levels + 2), n),
         small=new_workspace(MOST_SEGMENTS, MOST_SEGMENTS, MOST_SEGMENTS),
-        recipients=_new_recipients(chain, guide, analysis, len(completed.values), levels),
+        recipients=_new_recipients(chain, guide, analysis, len(completed.values), levels, auxiliary_rows),
     )

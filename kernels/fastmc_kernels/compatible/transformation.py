@@ -1,11 +1,12 @@
-"""f(x | z) for a number: h(x) = z'g + e, with a standard normal e and a rising h that is drawn too.
+"""f(x | z) for a number: h(x) = z'g + e, with a normal e and a rising h that is drawn too.
 
 h is a Yeo-Johnson power, which shapes the tails, and then straight segments, which shape humps and ends. With
 the segments' slopes s, their stretches B(x) and n_k cases in each, the log-likelihood is
 
     -|B s - Z g|^2 / 2 + sum_k n_k log s_k + the power's Jacobian.
 
-A value that is rounded, or piled at an end, stands for a latent one within its range.
+That is for an SD of 1; the rows are weighted if theirs differ. A value that is rounded, or piled at an end,
+stands for a latent one within its range.
 """
 
 import math
@@ -13,6 +14,7 @@ import math
 import numpy as np
 
 from fastmc_kernels.chained.chain import Chain
+from fastmc_kernels.compatible.spreads import draw_spread, spread_by_row
 from fastmc_kernels.compatible.stacking import fit_power, list_other_covariates, regress, stack_listed
 from fastmc_kernels.compatible.state import NUMBER, State
 from fastmc_kernels.compatible.yeo_johnson import (
@@ -23,7 +25,7 @@ from fastmc_kernels.compatible.yeo_johnson import (
     take_roots,
     within,
 )
-from fastmc_kernels.compiler.jit import Floats, Generator, inlined, routine
+from fastmc_kernels.compiler.jit import Floats, Generator, inlined, routine, view
 from fastmc_kernels.compiler.lanes import (
     WIDTH,
     Lanes,
@@ -44,8 +46,9 @@ from fastmc_kernels.numerics.newton import RUNNING, advance, begin, draw_paramet
 from fastmc_kernels.sampling.truncated import fill_truncated
 from fastmc_kernels.status import OK, SINGULAR, TOO_FEW_ROWS
 
-# The rows of State.latent. After a draw: the mean of h(x), and h(x).
-MEANS, SCORES, _LOGS, _LOWER, _UPPER = range(5)
+# The rows of State.latent. After a draw: the mean of h(x), its SD, and h(x).
+MEANS, SDS, SCORES, _PRECISION, _LOGS, _LOWER, _UPPER = range(7)
+_FARTHEST = 1e4  # SDs. Past them, rounding would swamp a log density
 _ROUGHNESS = 0.5  # the prior SD of the logarithm of the ratio of neighbouring slopes
 _TOLERANCE = 0.5
 
@@ -76,7 +79,7 @@ def as_recorded(values: Floats, n: int, row: np.record, margin: np.record) -> No
     centre, sd, is_whole, low, high = row.centre, row.sd, margin.is_whole, margin.low, margin.high
     below, above = low if margin.piles_low else math.nan, high if margin.piles_high else math.nan
     for i in range(0, n, WIDTH):
-        value = centre + sd * load(values, i)
+        value = where(abs(load(values, i)) < _FARTHEST, centre + sd * load(values, i), math.nan)
         if is_whole:
             value = floor(value + 0.5)
         store(values, i, where(value < low, below, where(value > high, above, value)))
@@ -101,6 +104,7 @@ def _place_joints(margin: np.record) -> None:
 
 @routine
 def start_transformation(margin: np.record) -> None:
+    margin.has_spread = False
     margin.power, margin.windows = within(margin.bend, INVERTIBLE), 2
     for k in range(margin.segments):
         margin.slopes[k] = 1.0
@@ -132,7 +136,7 @@ def _draw_latent(rng: Generator, chain: Chain, state: State, j: int, k: int) -> 
     for i in range(n):
         lower, upper, out = latent[_LOWER, i], latent[_UPPER, i], latent[SCORES][i : i + 1]
         if lower < upper and (margin.is_coarse or upper - lower == math.inf):
-            fill_truncated(rng, latent[MEANS, i], 1.0, lower, upper, out)
+            fill_truncated(rng, latent[MEANS, i], latent[SDS, i], lower, upper, out)
         else:
             out[0] = 0.5 * (lower + upper)
     undo_scores(latent[SCORES], n, margin)
@@ -205,25 +209,40 @@ def _draw_slopes(rng: Generator, state: State, margin: np.record, counts: Floats
     return OK
 
 
+@view
+def _weigh_rows(chain: Chain, state: State, j: int) -> Floats:
+    """Set each row's SD; returns the precisions, which are empty if all are 1."""
+    latent, n = state.latent, chain.values.shape[1]
+    if not state.margins[j].has_spread:
+        for i in range(0, n, WIDTH):
+            store(latent, SDS, i, 1.0)
+        return latent[_PRECISION][:0]
+    spread_by_row(chain, state.spreads[state.first_model[j]], latent[SDS])
+    for i in range(0, n, WIDTH):
+        store(latent, _PRECISION, i, load(state.weight, i) / (load(latent, SDS, i) * load(latent, SDS, i)))
+    return latent[_PRECISION]
+
+
 @routine
 def draw_transformation(rng: Generator, chain: Chain, state: State, step: int) -> int:
     """Draw h and g for the step's column, and leave each case's mean and score in `latent`."""
     j, n, latent = chain.schedule.columns[step], chain.values.shape[1], state.latent
     margin, k = state.margins[j], list_other_covariates(chain, state, step)
-    stack_listed(chain, state, k)
+    stack_listed(chain, state, 0, k)
     for i in range(0, n, WIDTH):
         store(latent, SCORES, i, load(chain.design, chain.columns[j].row, i))
+    precision = _weigh_rows(chain, state, j)
     if margin.is_coarse or margin.piles_low or margin.piles_high:
         _draw_latent(rng, chain, state, j, k)
     for i in range(0, n, WIDTH):
         store(latent, _LOGS, i, signed_log(load(latent, SCORES, i)))
     if state.analysis.samplers[j] == NUMBER:
-        mode, error = fit_power(state, latent[_LOGS], margin.power, k, n)  # as if there were no segments
+        mode, error = fit_power(state, latent[_LOGS], margin.power, k, precision, n)  # without the segments
         margin.power = within(mode + error * rng.standard_normal(), INVERTIBLE)
         _place_joints(margin)
     counts, drawn = state.work.gradient, state.work.step
     _stack_segments(state, margin, k, n, counts)
-    df = regress(state, k, margin.segments, n)
+    df = regress(state, k, margin.segments, precision, n)
     status = _draw_slopes(rng, state, margin, counts, df) if df > 0 else TOO_FEW_ROWS
     if status != OK:
         return status
@@ -239,4 +258,10 @@ def draw_transformation(rng: Generator, chain: Chain, state: State, step: int) -
     for s in range(margin.segments):
         drawn[s] = margin.slopes[s]
     predict(state.stacked[k : k + margin.segments], drawn, n, latent[SCORES])
+    if state.analysis.samplers[j] == NUMBER:  # for the next visit, whose h can then suit it
+        for i in range(0, n, WIDTH):
+            store(latent, _LOWER, i, load(latent, SCORES, i) - load(latent, MEANS, i))
+        margin.has_spread = draw_spread(
+            rng, chain, state, latent[_LOWER], k, state.spreads[state.first_model[j]]
+        )
     return OK

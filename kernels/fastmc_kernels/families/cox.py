@@ -166,7 +166,7 @@ def baseline(sample: Sample, work: Workspace) -> None:
 def log_density(y: Floats, eta: Floats, further: Floats, n: int, out: Floats) -> None:
     for i in range(0, n, WIDTH):
         index = load(eta, i)
-        store(out, i, load(out, i) + load(y, 1, i) * index - load(y, 0, i) * exp(index))
+        store(out, i, load(out, i) + (load(y, 1, i) * index - load(y, 0, i) * exp(index)))
 
 
 COX = Family(

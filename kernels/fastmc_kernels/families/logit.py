@@ -58,8 +58,10 @@ def fit(sample: Sample, work: Workspace) -> Search:
 @routine
 def log_density(y: Floats, eta: Floats, further: Floats, n: int, out: Floats) -> None:
     for i in range(0, n, WIDTH):
-        index = load(eta, i)
-        store(out, i, load(out, i) + load(y, 0, i) * index + log_expit(-index))
+        index, ones = load(eta, i), load(y, 0, i)
+        # Written so that nothing cancels when the index is vast.
+        own = (ones - where(index > 0.0, 1.0, 0.0)) * index + log_expit(abs(index))
+        store(out, i, load(out, i) + own)
 
 
 def mean(eta: Floats) -> tuple[Floats, Floats]:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fastmc_kernels.compiler.jit import Floats, routine
-from fastmc_kernels.compiler.lanes import WIDTH, count, first_of, load, splat, store, total, where
+from fastmc_kernels.compiler.lanes import WIDTH, count, first_of, load, minimum, splat, store, total, where
 from fastmc_kernels.families.family import Family, Sample, linear_predictor
 from fastmc_kernels.families.single_index import index_search, judge_concave
 from fastmc_kernels.kinds import Kind
@@ -15,6 +15,7 @@ from fastmc_kernels.numerics.special import exp, log, log_factorial
 from fastmc_kernels.status import SINGULAR
 
 _LEAST_EXCESS = 1e-8
+_LARGEST_INDEX = 600.0  # past which `exp` would stop growing
 
 
 @routine
@@ -78,12 +79,12 @@ def log_density(y: Floats, eta: Floats, further: Floats, n: int, out: Floats) ->
     """With a scale above 1 it is that of `dispersion`, less the part that has no eta."""
     a = further[0] - 1.0
     for i in range(0, n, WIDTH):
-        index, counts = load(eta, i), load(y, 0, i)
+        index, counts = minimum(_LARGEST_INDEX, load(eta, i)), load(y, 0, i)
         if a > _LEAST_EXCESS:
             rest = (counts + 1.0 / a) * log(1.0 + a * exp(index))
         else:
             rest = exp(index) + log_factorial(counts)
-        store(out, i, load(out, i) + counts * index - rest)
+        store(out, i, load(out, i) + (counts * index - rest))
 
 
 def mean(eta: Floats) -> tuple[Floats, Floats]:

@@ -6,7 +6,7 @@ donor's value, and the nearest observed value is taken. Two steps serve recipien
 
 import math
 
-from fastmc_kernels.chained.chain import Chain, imputed, kept, observed_cases
+from fastmc_kernels.chained.chain import Chain, imputed, is_ignored, kept, observed_cases
 from fastmc_kernels.chained.imputer import Imputer, Room, Shape
 from fastmc_kernels.compiler.jit import Floats, Generator, inlined, routine, view
 from fastmc_kernels.imputers.pmm import fit_donors, fitted_means, match, matching_room, recipient_means
@@ -76,7 +76,7 @@ def _reweigh_outermost(rng: Generator, chain: Chain, j: int, side: int) -> None:
         return
     border, sharing = 0.5 * side * (keys[MARGIN + _from_end(side, 0, n)] + left_out), 0
     for i in range(len(values)):
-        sharing += side * means[i] > border
+        sharing += side * means[i] > border and not is_ignored(chain, j, i)
     if sharing <= k:
         return
     for place in range(k):
@@ -104,7 +104,7 @@ def _pass_on(rng: Generator, chain: Chain, j: int, side: int, excess: float, sig
         inner, first = side * keys[_from_end(side, place, n)], random_index(rng, len(values))
         for turn in range(len(values)):
             i = (first + turn) % len(values)
-            if inner < side * means[i] <= outer and excess > negligible:
+            if inner < side * means[i] <= outer and excess > negligible and not is_ignored(chain, j, i):
                 moved = _nearest(ordered, values[i] + side * min(excess, sigma))
                 excess, values[i] = excess - side * (moved - values[i]), moved
         outer, place = inner, 2 * place + 1
@@ -128,8 +128,9 @@ def draw(rng: Generator, chain: Chain, j: int) -> int:
         if abs(gap) > _NEAR * sigma:
             target = values[i] + sd * gap
             values[i] = _nearest(ordered, target)
-            below += min(max(low - target, 0.0), low_tail)
-            above += min(max(target - high, 0.0), high_tail)
+            if not is_ignored(chain, j, i):
+                below += min(max(low - target, 0.0), low_tail)
+                above += min(max(target - high, 0.0), high_tail)
     for side, excess in ((-1, below), (1, above)):
         _pass_on(rng, chain, j, side, excess, sd * sigma)
     return OK
