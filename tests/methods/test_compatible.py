@@ -152,6 +152,8 @@ def assert_calibrated(shape, model, missing, more=None, replications=100, truth=
 
 MCAR, MAR = {}, {"y": 1}
 LOGIT = {"dist": "bernoulli"} | SQUARE | {"intercept": 2.5}, "y ~ x + I(x^2) + z", "logit", "I(x^2)"
+LOGIT_PRODUCT = {"dist": "bernoulli", "intercept": -2, "coef": {"x:z": 0.4}}, "y ~ x * z", "logit", "x:z"
+POISSON = {"dist": "poisson", "intercept": -1} | LINE, "y ~ x + z", "poisson", "x"
 RATIO = {"dist": "normal", "coef": {"x / z": 2}}, "y ~ I(x / z)", "gaussian", "I(x / z)"
 ORDINAL = {"dist": "ordinal", "cuts": [1, 3], "coef": {"x:z": 0.5}}, "y ~ x * z", "ordinal", "x:z"
 
@@ -173,8 +175,10 @@ ORDINAL = {"dist": "ordinal", "cuts": [1, 3], "coef": {"x:z": 0.5}}, "y ~ x * z"
         ("normal", product(2.0), {"x": {"z": 1}, "y": {"z": 1}}),
         ("normal", LOGIT, {"x": MAR}),
         ("lognormal", RATIO, {"x": MAR, "z": MAR}),
-        ("normal", ({"dist": "poisson"} | LINE, "y ~ x + z", "poisson", "x"), {"x": MAR}),
+        ("normal", POISSON, {"x": MAR}),
         ("normal", ORDINAL, {"x": MCAR}),
+        ("lognormal", POISSON, {"x": MCAR}),
+        ("lognormal", LOGIT_PRODUCT, {"x": MCAR}),
     ],
     ids=lambda value: value if isinstance(value, str) else None,
 )
@@ -182,15 +186,50 @@ def test_defaults_are_calibrated(shape, model, missing):
     assert_calibrated(shape, model, missing)
 
 
-@pytest.mark.parametrize("missing", [{"x": {"z": -2}}, {"x": MCAR, "y": {"z": 1}}])
-def test_cox(missing):
+@pytest.mark.parametrize(
+    ("shape", "missing"),
+    [("normal", {"x": {"z": -2}}), ("lognormal", {"x": MCAR, "y": {"z": 1}, "status": MCAR})],
+)
+def test_cox(shape, missing):
     times = {"dist": "weibull", "shape": 0.6, "rate": 0.05, "censoring": {"share": 0.4}, "coef": {"x": 1}}
-    assert_calibrated("normal", (times, "Surv(y, status) ~ x + z", "cox", "x"), missing, {"n": 500})
+    assert_calibrated(shape, (times, "Surv(y, status) ~ x + z", "cox", "x"), missing, {"n": 500})
 
 
 def test_overdispersed_counts_are_not_blamed_on_the_covariate():
     counts = {"dist": "negative-binomial", "size": 1.5, "intercept": -1} | LINE
     assert_calibrated("normal", (counts, "y ~ x + z", "poisson", "x"), {"x": MCAR}, se="robust")
+
+
+GROUPS = {"z": {"expression": "v > 0"}}
+
+
+@pytest.mark.parametrize(
+    ("model", "more"),
+    [
+        (product(1.0), GROUPS | {"x": {"expression": "u * (1 + 2 * (v > 0))"}}),
+        (product("1 + 2 * z"), GROUPS),
+        (square(dist="skewed", skewness=3, sd=3), {}),
+    ],
+    ids=["spread-of-x", "spread-of-y", "skewed-errors"],
+)
+def test_what_the_analysis_does_not_assume_is_not_assumed(model, more):
+    assert_calibrated("normal", model, {"x": MCAR}, more, se="robust")
+
+
+def test_a_risk_ratio():
+    model = {"dist": "bernoulli", "coef": {"log(0.45 * 2^x / (1 - 0.45 * 2^x))": 1}}, "y ~ x", "poisson", "x"
+    more = {"x": {"dist": "uniform", "low": -1}}
+    truth = {"Intercept": np.log(0.45), "x": np.log(2)}
+    assert_calibrated("normal", model, {"x": MCAR}, more, truth=truth, se="robust")
+
+
+@pytest.mark.parametrize("column", ["x", "y"])
+def test_weights_that_change_the_slope(column):
+    outcome = {"dist": "normal", "coef": {"x": 2, "x:z": -1}}
+    more = GROUPS | {"x": {"expression": "e"}}
+    truth = {"Intercept": 0, "x": 7 / 6}
+    model = outcome, "y ~ x", "gaussian", "x"
+    assert_calibrated("normal", model, {column: MCAR}, more, truth=truth, weights="1 + 4 * z")
 
 
 def test_a_transformed_outcome_is_imputed_as_it_is_analysed():
@@ -204,9 +243,10 @@ def test_a_transformed_outcome_is_imputed_as_it_is_analysed():
         ({"dist": "normal", "coef": {"y": 1}}, "a"),
         ({"dist": "lognormal", "coef": {"x": 1}, "sd": 0.5}, "log(a)"),
         ({"dist": "t", "df": 3, "coef": {"x": 1}, "scale": 0.5}, "a"),
+        ({"dist": "ordinal", "cuts": [1, 3], "coef": {"y": 1.5}}, "a[3]"),
         ({"dist": "bernoulli", "intercept": -8, "coef": {"x": 1.7}}, "a + 0.3 * z"),
     ],
-    ids=["effect", "skewed", "outliers", "rare"],
+    ids=["effect", "skewed", "outliers", "labels", "rare"],
 )
 def test_an_auxiliary_that_drives_the_holes(auxiliary, driver):
     assert_calibrated("normal", square(), {"x": {driver: 1}}, {"a": auxiliary})

@@ -290,3 +290,11 @@ def test_diagnostics():
     assert imputed.compare().loc["g", "share b"].tolist() == pytest.approx([2 / 3, 2 / 3], abs=0.03)
     for figure in (imputed.plot_pattern(), imputed.plot_traces(), imputed.plot_imputed()):
         assert figure._repr_png_().startswith(b"\x89PNG")
+
+
+def test_a_column_that_a_group_was_never_asked_is_filled_even_with_a_formula():
+    rng = np.random.default_rng(1)
+    x, a, noise = rng.normal(size=(3, 600))
+    table = pd.DataFrame({"sex": ["f", "m"] * 300, "x": x, "a": a, "y": x + a + noise})
+    table = table.assign(a=table.a.where(table.sex == "f")[60:], y=table.y.mask(rng.random(600) < 0.3))
+    assert fastmc.mice(table, 2, formula="y ~ x", seed=1).complete().notna().all(axis=None)

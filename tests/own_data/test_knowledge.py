@@ -66,13 +66,16 @@ def test_an_observed_group_confines_its_missing_number():
         assert (completed.obese == (completed.bmi >= 28)).all()
 
 
-def test_a_total_of_items_holds_and_they_stay_on_their_scale():
+@pytest.mark.parametrize("formula", [None, "y ~ I(total^2)", "y ~ a * b"])
+def test_a_total_of_items_holds_and_they_stay_on_their_scale(formula):
     rng = np.random.default_rng(4)
     items = pd.DataFrame(
         np.clip(np.rint(3 + rng.normal(size=(300, 1)) + rng.normal(size=(300, 4))), 1, 5), columns=[*"abcd"]
     )
-    table = punched(items.assign(total=items.sum(axis=1)), rng, 0.25, *"abcd", "total")
-    for completed in mice(table, derived={"total": "a + b + c + d"}):
+    table = punched(
+        items.assign(total=items.sum(axis=1), y=rng.normal(size=300)), rng, 0.25, *"abcd", "total"
+    )
+    for completed in mice(table, derived={"total": "a + b + c + d"}, formula=formula):
         assert (completed.total == completed[[*"abcd"]].sum(axis=1)).all()
         assert completed[[*"abcd"]].isin([1, 2, 3, 4, 5]).all(axis=None)
 
@@ -199,6 +202,17 @@ def test_ignored_rows_are_imputed_but_inform_nothing(options):
     rows = completed[table.y.isna() & table.x.notna()]
     assert (rows.y - rows.x).std() < 0.7
     assert (completed.g[table.g.isna() & ~is_test] == "b").mean() < 0.6
+
+
+def test_ignored_rows_beyond_all_donors_pass_nothing_on():
+    rng = np.random.default_rng(14)
+    x = np.r_[rng.normal(size=600), rng.normal(6, 1, 300)]
+    table = punched(pd.DataFrame({"x": x, "y": x + rng.normal(size=900)}), rng, 0.3, "y")
+    table.loc[600:, "y"] = np.nan
+    rows = pd.concat(
+        completed[:600][table.y[:600].isna()] for completed in mice(table, 10, ignore=table.index >= 600)
+    )
+    assert (rows.y - rows.x).mean() == pytest.approx(0, abs=0.15)
 
 
 def test_rows_to_ignore_are_marks_labels_or_a_condition():

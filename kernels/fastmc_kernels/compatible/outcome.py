@@ -11,6 +11,7 @@ from fastmc_kernels.compiler.lanes import WIDTH, load, store
 from fastmc_kernels.families.family import (
     Sample,
     fit_sample,
+    has_event,
     is_centred,
     prepare_sample,
     set_baseline,
@@ -120,6 +121,17 @@ def draw_cause(rng: Generator, state: State, sample: Sample, cause: int) -> int:
 
 
 @routine
+def _give_events_a_hazard(rows: Floats, n: int) -> None:
+    """One that the fit left out may precede all that it saw. With no hazard, no risk would be too high."""
+    least = math.inf
+    for hazard in rows[0, :n]:
+        least = min(least, hazard) if hazard > 0.0 else least
+    for i in range(n):
+        if rows[1, i] > 0.5:
+            rows[0, i] = max(rows[0, i], least)
+
+
+@routine
 def _set_baseline(state: State, sample: Sample, cause: int) -> None:
     """At the cause's current coefficients, which solve basis' theta = coefficients."""
     coefficients, theta, k = state.outcomes.coefficients[cause], state.work.theta, len(sample.x)
@@ -131,6 +143,8 @@ def _set_baseline(state: State, sample: Sample, cause: int) -> None:
     set_baseline(state.analysis.family, sample, state.work)
     for i in range(0, sample.n, WIDTH):
         store(state.outcomes.rows[cause], 0, i, load(sample.y, 0, i))
+    if sample.weighted and has_event(state.analysis.family):
+        _give_events_a_hazard(state.outcomes.rows[cause], sample.n)
 
 
 @routine
