@@ -122,4 +122,5 @@ def with_estimands(fits: Fits, estimands: Sequence[Estimand], batch: Batch, leve
         level=level,
         term_status=statuses,
         pooling=None,
+        corrected=None,
     )

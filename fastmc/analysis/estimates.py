@@ -166,7 +166,9 @@ class Estimates:
         if fits.failures and fits.failures[0].error:
             raise fits.failures[0].error
         more = {name: values[0] for name, values in fits.columns.items()}
-        table = coefficient_table(terms, fits.estimate[0], fits.se[0], fits.df[0], level, **more)
+        table = coefficient_table(terms, fits.estimate[0], fits.interval_se[0], fits.df[0], level, **more)
+        if fits.corrected is not None:
+            table = table.assign(se=fits.se[0], se_corrected=table["se"])
         details, n_used = fits.details(0), int(fits.n_used[0])
         notes = [*notes, *fits.notes.get(0, ()), *details.notes]
         if fits.limits is not None:

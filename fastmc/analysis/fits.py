@@ -64,12 +64,17 @@ class Fits:
     imputations: Any = None  # the same for all replications, as the `Imputations` of an imputation method
     pooling: Pooling | None = None  # the fits that these were pooled from
     cases: Cases | None = None  # the complete or completed rows that were fitted
+    corrected: Floats | None = None  # the covariance for limits and tests, if `covariance` falls short
 
     def __post_init__(self) -> None:
         if (self.status if self.term_status is None else self.term_status).max() > BOUNDARY:
             failed = self.statuses > BOUNDARY
             self.estimate[failed] = self.df[failed] = np.nan
             self.covariance[failed[:, :, None] | failed[:, None, :]] = np.nan
+            if self.corrected is not None:
+                self.corrected[np.isnan(self.covariance)] = np.nan
+        if self.corrected is not None:
+            self.limits = np.array(confidence_limits(self.estimate, self.interval_se, self.df, self.level))
 
     def withhold(self, r: int, terms: Flags, status: int, note: str) -> None:
         """Fail some terms of one replication. Its own status changes only if that leaves none."""
@@ -92,11 +97,17 @@ class Fits:
     @property
     def rule(self) -> Pooling:
         """How to get from coefficients to other quantities, whether or not they were pooled."""
-        return self.pooling or Pooling(self.estimate[None], self.covariance, self.df)
+        within = self.covariance if self.corrected is None else self.corrected
+        return self.pooling or Pooling(self.estimate[None], within, self.df)
 
     @property
     def se(self) -> Floats:
         return np.sqrt(self.covariance.diagonal(axis1=1, axis2=2))
+
+    @property
+    def interval_se(self) -> Floats:
+        """The standard errors that limits and tests rest on."""
+        return self.se if self.corrected is None else np.sqrt(self.corrected.diagonal(axis1=1, axis2=2))
 
     @classmethod
     def failed(cls, terms: int, status: int = ERROR, failure: Failure | None = None) -> "Fits":
@@ -204,14 +215,14 @@ def own_limits(fits: Fits) -> Flags:
     """Where a method has given limits that do not follow from its estimate, SE and degrees of freedom."""
     if fits.limits is None:
         return np.zeros(fits.estimate.shape, bool)
-    usual = confidence_limits(fits.estimate, fits.se, fits.df, fits.level)
+    usual = confidence_limits(fits.estimate, fits.interval_se, fits.df, fits.level)
     is_usual = (np.abs(fits.limits - usual) <= 1e-6 * fits.se).all(axis=0)
     return ~is_usual & ~np.isnan(fits.limits[0])
 
 
 def limits_at(fits: Fits, level: float) -> Floats:
     """(2, replications, terms). A method's own limits stay as they are."""
-    usual = np.array(confidence_limits(fits.estimate, fits.se, fits.df, level))
+    usual = np.array(confidence_limits(fits.estimate, fits.interval_se, fits.df, level))
     if fits.limits is None:
         return usual
     return np.where(~np.isnan(fits.limits) if level == fits.level else own_limits(fits), fits.limits, usual)

@@ -13,12 +13,23 @@ from fastmc.analysis.fits import Fits
 from fastmc.analysis.linear import pooled, variances_along
 from fastmc.analysis.pooling import Combined
 from fastmc.analysis.regression import Regression
-from fastmc.analysis.responses import average_response, counted, offset_of, response_labels, shares, term_sums
+from fastmc.analysis.responses import (
+    average_response,
+    counted,
+    linear_predictor,
+    offset_of,
+    response_labels,
+    row_responses,
+    shares,
+    term_sums,
+)
 from fastmc.core.batch import Batch
 from fastmc.core.columns import Column
 from fastmc.errors import InputError, unknown
-from fastmc.formulas.expressions import Design, indicator
+from fastmc.formulas.expressions import Design, Expression, indicator
 from fastmc_kernels.compiler.jit import Floats
+
+_NEGLIGIBLE = 0.05  # of the delta method's variance; without so much, 95% intervals still cover 94.4%
 
 
 def _own_levels(analysis: Regression, j: int, column: Column) -> tuple[list[float], list[str]]:
@@ -54,10 +65,38 @@ def _given_levels(given: Any, column: Column, are_labels: bool) -> tuple[list[fl
     return stored, [f"{column.name}[{value} vs {given[0]}]" for value in given[1:]]
 
 
+def _at_levels(design: Design, j: int, levels: Sequence[float]) -> Floats:
+    """(levels, terms), for terms of column j alone."""
+    values = np.zeros((1, j + 1, len(levels)))
+    values[0, j] = levels
+    return design(values)[0].T
+
+
+def _check_levels(analysis: Regression, j: int, levels: Sequence[float], name: str) -> None:
+    terms = [*analysis.x.expressions, *filter(None, [analysis.offset])]
+    factors = [Expression((factor,)) for term in terms for factor in term.factors]
+    own = Design([Expression(), *(factor for factor in factors if factor.inputs == {j})])
+    for level, values in zip(levels, _at_levels(own, j, levels), strict=True):
+        if not np.isfinite(values).all():
+            raise InputError(f"a term is not finite at {name} = {level:g}, as the log of 0 is not")
+
+
+def _variance_of_sums(parts: Floats, clusters: Floats | None) -> Floats:
+    """From (data sets, effects, rows) parts of mean zero, which may be dependent within a cluster."""
+    if clusters is None:
+        return np.asarray((parts**2).sum(axis=2))
+    variances = np.empty(parts.shape[:2])
+    for i, own in enumerate(clusters):
+        codes = np.unique(own, return_inverse=True)[1]
+        variances[i] = [(np.bincount(codes, effect) ** 2).sum() for effect in parts[i]]
+    return variances
+
+
 class Marginal(Estimand):
     """The mean predicted difference between a column's levels, or the values `at`, and the first of them.
 
-    Its SE is the delta method's, which takes the other columns as fixed.
+    Columns that are derived from it follow it. The SE is the delta method's, which takes the rows as fixed,
+    with the sampling variance of the rows' own effects where that is not negligible.
     """
 
     def __init__(self, analysis: Regression, columns: Sequence[Column], name: str, at: Any = None) -> None:
@@ -76,6 +115,9 @@ class Marginal(Estimand):
             raise InputError(f"{name} has no levels to compare; name values of it, as in at = [0, 1]")
         labels = [f": {analysis.outcome_text} = {label}" for label in response_labels(analysis)] or [""]
         self.effects = [effect + label for effect in effects for label in labels]
+        self._fitted = analysis
+        analysis = analysis.with_columns_as(analysis.definitions.following(j, analysis.covariates))
+        _check_levels(analysis, j, self._levels, name)
 
         # In a linear model all other terms cancel, so the rows need not have them.
         has_part = [j in term.inputs or not family.least_squares for term in analysis.x.expressions]
@@ -108,13 +150,44 @@ class Marginal(Estimand):
                 np.concatenate([gradient - its_gradient for _, gradient in others], axis=1),
             )
 
-    def at(self, coefficients: Floats) -> Floats | None:
+    @property
+    def _is_uniform(self) -> bool:
         """In a linear model, a column without interactions has the same effect in every row."""
-        if not self._analysis.family.least_squares or self._design.inputs != {self._column}:
+        return self._analysis.family.least_squares and self._design.inputs == {self._column}
+
+    def _sampling_variance(self, piece: Piece, estimates: Floats) -> Floats:
+        """How much each data set's average effects would vary if its rows were drawn again."""
+        analysis, values, responses = self._analysis, piece.values.copy(), []
+        share, own = shares(analysis, piece), estimates.compress(self.involved, axis=1)
+        for level in self._levels:
+            values[:, self._column] = level
+            x = counted(self._design, values, share)
+            if analysis.family.least_squares:
+                responses.append(linear_predictor(x, own, np.zeros(share.shape))[:, None])
+            else:
+                eta = linear_predictor(x, own, offset_of(analysis, values, share))
+                responses.append(row_responses(analysis, eta, own))
+        effects = np.concatenate([response - responses[0] for response in responses[1:]], axis=1)
+        parts = share[:, None] * (effects - (share[:, None] * effects).sum(axis=2, keepdims=True))
+        return _variance_of_sums(
+            parts, Design([analysis.cluster])(piece.values)[:, 0] if analysis.cluster else None
+        )
+
+    def _variance(
+        self, fits: Fits, batch: Batch, piece: Piece, estimates: Floats, gradients: Floats
+    ) -> Floats:
+        covariance = self._covariance(fits, batch, piece)[:, self.involved][:, :, self.involved]
+        with np.errstate(all="ignore"):
+            variance = variances_along(gradients, np.ascontiguousarray(covariance))
+            if self._is_uniform:
+                return variance
+            of_rows = self._sampling_variance(piece, estimates)
+        return variance + np.where(of_rows > _NEGLIGIBLE * variance, of_rows, 0.0)
+
+    def at(self, coefficients: Floats) -> Floats | None:
+        if not self._is_uniform:
             return None
-        values = np.zeros((1, self._column + 1, len(self._levels)))
-        values[0, self._column] = self._levels
-        x = self._design(values)[0].T
+        x = _at_levels(self._design, self._column, self._levels)
         return weighted_sums(x[1:] - x[0], coefficients[self.involved])
 
     def _cases(self, fits: Fits, batch: Batch) -> Cases:
@@ -130,7 +203,7 @@ class Marginal(Estimand):
     def _covariance(self, fits: Fits, batch: Batch, piece: Piece) -> Floats:
         """Each data set's own. Pooling keeps only their mean, so an imputation is fitted again."""
         if isinstance(fits.cases, CompletedRows) and fits.pooling is not None:
-            return self._analysis.fit_rows(
+            return self._fitted.fit_rows(
                 Batch.complete(batch.columns, piece.values), piece.weight > 0
             ).covariance
         return fits.rule.within
@@ -147,13 +220,11 @@ class Marginal(Estimand):
                 for piece in cases.pieces()
             )
         for piece in pieces:
-            values[piece.places], gradients = self.differences(
-                piece, rule.estimates.reshape(-1, k)[piece.places]
-            )
+            estimates = rule.estimates.reshape(-1, k)[piece.places]
+            effects, gradients = self.differences(piece, estimates)
+            values[piece.places] = np.where(np.isinf(effects), np.nan, effects)
             if rule.uses_variances:
-                covariance = self._covariance(fits, batch, piece)[:, self.involved][:, :, self.involved]
-                with np.errstate(invalid="ignore"):
-                    variances[piece.places] = variances_along(gradients, np.ascontiguousarray(covariance))
+                variances[piece.places] = self._variance(fits, batch, piece, estimates, gradients)
         shape = (m, replications, -1)
         involved = np.tile(self.involved, (len(self.names), 1))
         return pooled(fits, values.reshape(shape), variances.reshape(shape), involved)

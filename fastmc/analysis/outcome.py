@@ -29,8 +29,8 @@ def _parts(left: Node, family: Family) -> tuple[Node, ...]:
 def _refusal(node: Node, kind: Kind, kinds: Kind, family: Family) -> InputError:
     if family.has_event and kinds == Kind.BINARY:
         return InputError(
-            f"the event must have two values, and {node.source} has more; "
-            f"name the cause, as in {family.wrapper}(time, {node.source} == 1)"
+            f"the event must have two values, and {node.source} has more, or one that is "
+            f"neither 0 nor 1; name the cause, as in {family.wrapper}(time, {node.source} == 1)"
         )
     if Kind.COUNT in kinds and Kind.CONTINUOUS not in kinds and kind == Kind.CONTINUOUS:
         return InputError(
@@ -54,7 +54,8 @@ def _read_part(node: Node, kinds: Kind, family: Family, columns: Sequence[Column
             as_number = translate(node, columns)
             if as_number.kind(columns) in kinds:
                 return as_number
-        if columns[j].kind in kinds:
+        is_lone_label = family.has_event and kinds == Kind.BINARY and columns[j].levels == 1
+        if columns[j].kind in kinds or is_lone_label:  # the first label is never the event
             return variable(j)
         if len(columns[j].labels) == 2 and Kind.BINARY in kinds and Kind.COUNT not in kinds:
             return indicator(j, columns[j], 1)  # two numbers, of which the later is the event
@@ -78,7 +79,8 @@ def _read_grades(node: Node, family: Family, columns: Sequence[Column]) -> tuple
     by = None if column.ordered else labels_as_numbers(column)
     if column.coded and not (column.ordered or by or column.levels == 2):
         raise InputError(
-            f"the labels of {column.name} have no order; make it an ordered category, or code it with numbers"
+            f"the labels of {column.name} have no order; make it an ordered category, or code it with "
+            f"numbers; on the command line, add --ordered {column.name}=LOWEST,...,HIGHEST"
         )
     order = sorted(range(len(column.labels)), key=(by or column.stored).__getitem__)
     return rank(j, column, by), tuple(column.labels[level] for level in order)

@@ -13,7 +13,7 @@ from fastmc.analysis.responses import average_response, response_labels
 from fastmc.core.columns import Column
 from fastmc.core.frames import encode, holds_numbers, is_time
 from fastmc.errors import InputError, unknown
-from fastmc.formulas.expressions import Design, constant
+from fastmc.formulas.expressions import Design, Expression, constant
 from fastmc_kernels.compiler.jit import Flags, Floats
 
 _SCALES = ("response", "link")
@@ -44,8 +44,21 @@ def _stored(new: pd.DataFrame, column: Column, is_factor: bool) -> Floats:
     return values
 
 
+def _computed(analysis: Regression, new: pd.DataFrame) -> dict[int, Expression]:
+    """The derived predictors that the new rows lack, or that the formula's other columns settle."""
+    definitions, names, predictors = analysis.definitions, set(map(str, new.columns)), analysis.covariates
+    given = {j for j, column in enumerate(definitions.columns) if column.name in names}
+    settled = {j for j, one in definitions.written_out(predictors).items() if one.inputs <= predictors}
+    written = definitions.written_out(given - settled)
+    return {j: one for j, one in written.items() if j not in given - settled and one.inputs <= given}
+
+
 def _design(analysis: Regression, columns: Sequence[Column], new: pd.DataFrame) -> tuple[Floats, Flags]:
     """The terms and then the offset of the rows that have them all, as (rows, terms + 1); and those rows."""
+    analysis, columns = (
+        analysis.with_columns_as(_computed(analysis, new)),
+        analysis.definitions.columns or columns,
+    )
     design = Design([*analysis.x.expressions, analysis.offset or constant(0.0)])
     values = np.zeros((1, max(design.inputs, default=0) + 1, len(new)))
     for j in design.inputs:

@@ -1,13 +1,14 @@
 """An analysis that is a formula and a family, fitted in compiled code."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from fastmc.analysis.analysis import Analysis
 from fastmc.analysis.cases import CompletedRows, KeptRows
+from fastmc.analysis.definitions import Definitions
 from fastmc.analysis.fits import Fits, pool_fits, set_variances
 from fastmc.analysis.imputations import Imputations
 from fastmc.analysis.outcome import Outcome
@@ -16,8 +17,9 @@ from fastmc.core.batch import Batch
 from fastmc.core.columns import Column
 from fastmc.core.functions import Failure, compiling
 from fastmc.errors import InputError, unknown
-from fastmc.formulas.expressions import Design
+from fastmc.formulas.expressions import Design, Expression
 from fastmc.formulas.formula import read_predictors, split_formula
+from fastmc.formulas.rewriting import substitute
 from fastmc.formulas.syntax import parse
 from fastmc_kernels import BOUNDARY, FAMILIES, GAUSSIAN, Family, Kind
 from fastmc_kernels.compiler.jit import Flags, Floats, Integers
@@ -51,6 +53,8 @@ class Regression(Analysis):
     `factors` are the numeric columns that the model takes as labels. `y` has the outcome's rows, and then
     any stratum.
     """
+
+    definitions = Definitions()  # of derived columns, where a study or the user has stated them
 
     def __init__(
         self,
@@ -128,6 +132,18 @@ class Regression(Analysis):
         other = copy.copy(self)
         other.family = family
         return other
+
+    def with_columns_as(self, replacements: Mapping[int, Expression]) -> "Regression":
+        """For computing its responses with other expressions in place of some predictors."""
+        other = copy.copy(self)
+        other.x = Design(substitute(term, replacements) for term in self.x.expressions)
+        other.offset = self.offset and substitute(self.offset, replacements)
+        return other
+
+    @property
+    def covariates(self) -> frozenset[int]:
+        """The columns of the terms and the offset."""
+        return self.x.inputs | (self.offset.inputs if self.offset else frozenset())
 
     def _fit(self, batch: Batch, left: Flags, keep: Flags, imputed: Floats, status: Integers) -> Fits:
         model = self.x.program, self._rows.program, self._load(), len(self.extra), self._has

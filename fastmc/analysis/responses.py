@@ -47,6 +47,15 @@ def response_labels(analysis: Regression) -> Sequence[object]:
     return analysis.outcome.labels if analysis.family.cumulative else ()
 
 
+def row_responses(analysis: Regression, eta: Floats, estimate: Floats) -> Floats:
+    """Each row's mean, or its probability of each level, as (data sets, responses, rows)."""
+    if analysis.family.mean:
+        return analysis.family.mean(eta)[0][:, None]
+    assert analysis.family.cumulative
+    cuts = estimate[:, -len(analysis.extra) :, None]
+    return np.diff(analysis.family.cumulative(cuts - eta[:, None])[0], axis=1, prepend=0.0, append=1.0)
+
+
 def average_response(
     analysis: Regression, x: Floats, offset: Floats, estimate: Floats, share: Floats
 ) -> tuple[Floats, Floats]:

@@ -33,7 +33,8 @@ def _leading_term(text: str, terms: list[str]) -> str | None:
 
 def read_contrast(text: str, terms: list[str]) -> dict[str, float]:
     """The weights of a sum such as `a - 0.5 * b`."""
-    weights, rest = dict[str, float](), text.strip()
+    plain = {term.replace("`", ""): term for term in terms}  # a name may come in backticks or without
+    weights, rest, terms = dict[str, float](), text.replace("`", "").strip(), list(plain)
     while rest:
         weight = -1.0 if rest[0] == "-" else 1.0
         rest = rest[1:].lstrip() if rest[0] in "+-" else rest
@@ -41,7 +42,7 @@ def read_contrast(text: str, terms: list[str]) -> dict[str, float]:
             weight, rest = weight * float(factor[1]), rest[factor.end() :]
         if (term := _leading_term(rest, terms)) is None:
             raise unknown("coefficient", re.split(r"\s[+-]", rest)[0].strip(), terms)
-        weights[term], rest = weights.get(term, 0.0) + weight, rest[len(term) :].lstrip()
+        weights[plain[term]], rest = weights.get(plain[term], 0.0) + weight, rest[len(term) :].lstrip()
     return weights
 
 
@@ -53,6 +54,7 @@ def _summands(text: str) -> list[str]:
 def _marginal(estimates: Estimates, entry: str) -> pd.DataFrame:
     assert estimates.model
     columns = {column.name: column for column in estimates.model.batch.columns}
+    entry = entry if entry in columns else entry.replace("`", "")
     if entry in columns or "=" not in entry:
         return estimates.marginal(entry)
     name, _, listed = entry.partition("=")

@@ -190,6 +190,9 @@ def fit(
     imputer: Imputers = None,
     delta: Deltas = None,
     categorical: Categorical = None,
+    ordered: Annotated[
+        list[str] | None, Option(metavar="COLUMN=LOW,...", help="Its labels from the lowest. Repeatable.")
+    ] = None,
     option: Annotated[
         list[str] | None,
         Option(metavar="NAME=VALUE", help="Any other option of the method, as in a study file. Repeatable."),
@@ -218,6 +221,7 @@ def fit(
     """Fit a regression to a file with missing values. The exit code is 1 if the fit fails."""
     from fastmc.cli import inference
     from fastmc.cli.needed_columns import without_unreadable
+    from fastmc.cli.orders import with_orders
     from fastmc.files.reading import read_file
 
     options = _given(selection=selection, missingness=missingness, auxiliary=auxiliary, workers=workers)
@@ -228,6 +232,7 @@ def fit(
     formula, data, notes = without_unreadable(read_file(file, **_given(**reading)), formula, method, options)
     spelling = {name: value for name, value in reading.items() if name not in _PLACES}
     new = read_file(predict, **_given(**spelling)) if predict else None
+    data = with_orders(data, _pairs("--ordered", ordered, has_formula=True) or {})
     estimates = fastmc.fit(formula, data, family, method, **options)
     estimates.notes += notes
     print(estimates)

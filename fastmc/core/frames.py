@@ -12,6 +12,7 @@ from fastmc.errors import InputError
 from fastmc_kernels.compiler.jit import Flags, Floats
 
 NUMERIC_KINDS = ("boolean", "integer", "floating", "mixed-integer-float", "decimal", "empty")
+_MOST_EXACT = 2**53  # beyond which a float cannot tell whole numbers apart
 _DAY = pd.Timedelta(days=1)
 
 
@@ -65,8 +66,15 @@ def describe(name: str, series: pd.Series, used_only: bool = False) -> Column:
     return Column(name, counts=_all_observed(values, lambda part: part == np.abs(np.floor(part))))
 
 
+def _has_long_integers(series: pd.Series) -> bool:
+    is_whole = pd.api.types.infer_dtype(series, skipna=True) == "integer" and series.count() > 0
+    return bool(is_whole and max(int(series.dropna().max()), -int(series.dropna().min())) > _MOST_EXACT)
+
+
 def with_numbers_as_labels(column: Column, series: pd.Series) -> Column:
     """A numeric column with its distinct values listed, so that it can serve as a factor."""
+    if _has_long_integers(series):
+        return Column(column.name, tuple(sorted(map(int, series.dropna().unique()))), coded=True)
     numbers = np.unique(series.dropna().to_numpy(float)).tolist()
     return dataclasses.replace(column, labels=tuple(int(x) if x.is_integer() else x for x in numbers))
 

@@ -9,11 +9,11 @@ from fastmc.core.columns import Column
 from fastmc.core.text import quoted
 from fastmc.errors import InputError
 from fastmc.formulas.expressions import Design, Expression, indicator, variable
+from fastmc.formulas.rewriting import is_linear
 from fastmc.methods.method import Setting
 from fastmc_kernels import NOT_CONVERGED, OK, SINGULAR, TOO_FEW_ROWS
 from fastmc_kernels.compiler.jit import Flags, Floats, Integers
 from fastmc_kernels.normal.coordinates import AT_FAULT, DETERMINED, LEFT_OUT
-from fastmc_kernels.numerics import expressions as machine
 
 Named = tuple[str, Expression]
 
@@ -22,24 +22,6 @@ _NO_MAXIMUM = (
     "the normal model has no proper maximum: some of its columns are collinear, or too seldom observed "
     "together for their number; name fewer auxiliary columns, or use mice"
 )
-
-
-def is_linear(expression: Expression) -> bool:
-    """Whether it is a constant plus multiples of columns."""
-    degrees: list[int] = []  # 2 stands for any that is higher, and for no polynomial
-    for operation, _ in expression.steps:
-        if operation <= machine.CONSTANT:
-            degrees.append(int(operation == machine.VARIABLE))
-            continue
-        right = degrees.pop()
-        left = degrees.pop() if operation <= machine.POWER else 0
-        if operation in (machine.ADD, machine.SUBTRACT):
-            degrees.append(max(left, right))
-        elif operation == machine.MULTIPLY or (operation == machine.DIVIDE and right == 0):
-            degrees.append(left + right)
-        else:
-            degrees.append(2 if left or right else 0)
-    return degrees[0] < 2
 
 
 def is_dummy(expression: Expression, columns: Sequence[Column]) -> bool:
@@ -85,6 +67,22 @@ def labels_note(setting: Setting, treatment: str) -> tuple[str, ...]:
     )
 
 
+def _derived_note(setting: Setting) -> tuple[str, ...]:
+    """On the predictors that would be refused if they were written out, and which a study may mean to try."""
+    names = [
+        setting.columns[j].name
+        for analysis in setting.regressions
+        for j, expression in analysis.definitions.written_out().items()
+        if j in analysis.covariates and expression.inputs & setting.incomplete and not is_linear(expression)
+    ]
+    if not names:
+        return ()
+    return (
+        f"{quoted(dict.fromkeys(names))}: derived from an incomplete column and not linear in it, but taken "
+        "as just another normal variable, which is biased under MAR; mice with derived computes it",
+    )
+
+
 def _is_far_from_normal(values: Floats) -> bool:
     """Whether the skewness or the kurtosis is large, and beyond chance."""
     n, sd = len(values), values.std()
@@ -125,6 +123,7 @@ class NormalVariables:
         self._design = Design([*(term for _, term in needed), *further])
         self._holes = [term.inputs & setting.incomplete for term in self._design.expressions]
         self.incomplete = sum(map(bool, self._holes))
+        self._on_derived = _derived_note(setting)
 
     def __call__(self, batch: Batch) -> tuple[Floats, Flags]:
         """The values, and where they are observed, as (replications, variables, rows)."""
@@ -137,14 +136,14 @@ class NormalVariables:
 
     def notes(self, roles: Integers, status: Integers) -> dict[int, list[str]]:
         """By replication: what the kernel decided, and why it failed."""
-        unusual = np.flatnonzero(roles.any(axis=1) | (status != OK)).tolist()
+        unusual = np.flatnonzero(roles.any(axis=1) | (status != OK) | bool(self._on_derived)).tolist()
         return {r: self._explain(roles[r, : len(self.names)], int(status[r])) for r in unusual}
 
     def _explain(self, roles: Integers, status: int) -> list[str]:
         names: Mapping[int, str] = {
             role: quoted(self.names[v] for v in np.flatnonzero(roles == role)) for role in set(roles.tolist())
         }
-        notes = []
+        notes = list(self._on_derived)
         if AT_FAULT in names and status == TOO_FEW_ROWS:
             notes.append(f"{names[AT_FAULT]} is observed in too few rows for a model with so many columns")
         elif AT_FAULT in names:

@@ -1,8 +1,9 @@
 """Inverse probability weighting of the complete rows, and its doubly robust form for a missing outcome."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Self
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -17,12 +18,12 @@ from fastmc.errors import InputError
 from fastmc.formulas.expressions import Design, Expression
 from fastmc.formulas.formula import Predictors, read_predictors
 from fastmc.methods.execution import Execution
+from fastmc.methods.further_terms import FurtherTerms, further_terms
 from fastmc.methods.helpers import bind_to_helpers
 from fastmc.methods.holes import bind_to_holes, require_formulas
 from fastmc.methods.method import EVERY_COLUMN, AuxiliaryMethod, Handler, Mentions, Setting
-from fastmc.methods.small_samples import matched_df
 from fastmc_kernels import BOUNDARY, FAMILIES
-from fastmc_kernels.compiler.jit import Floats
+from fastmc_kernels.compiler.jit import Flags, Floats
 from fastmc_kernels.families.family import FIT, SCORES
 from fastmc_kernels.selection import weighting as kernels
 from fastmc_kernels.selection.weighting import Cases, WeightedFits
@@ -41,6 +42,20 @@ _CAUSES = {
     kernels.OUTCOME_SEPARATED: "the outcome model separates, so some of its fitted means are at their limit",
     kernels.OUTCOME_OPEN: "the observed outcomes do not determine the outcome model; give it fewer terms",
 }
+_UNFITTED = (kernels.SOME_NEVER, kernels.OUTCOME_OPEN)
+_WITHOUT_FURTHER = (
+    "the models could not be fitted with the columns outside the analysis, so these were left out, which "
+    "may bias the fit; name the ones that matter in missingness"
+)
+
+
+@dataclass(frozen=True)
+class _Offered:
+    """The columns outside the analyses that the default models take, if not as plain terms."""
+
+    further: frozenset[int] = frozenset()
+    named: frozenset[int] = frozenset()
+    left_out: frozenset[int] = frozenset()  # of the plain terms
 
 
 def _complete_terms(
@@ -87,17 +102,33 @@ def _weights_table(cases: Cases, probability: Floats, r: int) -> NamedTable:
     return NamedTable(heading, pd.DataFrame(summary, ["weight"]))
 
 
-def _as_fits(batch: Batch, cases: Cases, fitted: WeightedFits, models: Sequence[str], uses_all: bool) -> Fits:
-    counted = cases.weight > 0 if cases.weight.size else np.ones_like(cases.complete)
+def _counted(cases: Cases) -> Flags:
+    return cases.weight > 0 if cases.weight.size else np.ones_like(cases.complete)
+
+
+def _never_complete(batch: Batch, missingness: Predictors, cases: Cases, r: int) -> Iterator[str]:
+    counted = _counted(cases)[r]
+    for j in sorted(missingness.design.inputs):
+        column = batch.columns[j]
+        for label, stored in zip(column.labels, column.stored, strict=True):
+            rows = counted & (batch.values[r, j] == stored)
+            if rows.any() and not cases.complete[r, rows].any():
+                yield f"no row with {column.name} = {label} is complete"
+
+
+def _as_fits(
+    batch: Batch, cases: Cases, fitted: WeightedFits, describe: Callable[[int], list[str]], uses_all: bool
+) -> Fits:
+    counted = _counted(cases)
     complete, k = (counted & cases.complete).sum(axis=1), fitted.estimate.shape[1]
-    df = np.minimum(fitted.df, np.minimum(complete - k, fitted.units - 1)[:, None]).clip(1.0)
+    df = np.minimum(complete - k, fitted.units - 1.0).clip(1.0)[:, None].repeat(k, axis=1)
     with np.errstate(divide="ignore", invalid="ignore"):
-        shortfall = np.fmax(fitted.jackknife / fitted.covariance.diagonal(axis1=1, axis2=2), 1.0)
+        widening = np.sqrt(np.fmax(fitted.jackknife / fitted.covariance.diagonal(axis1=1, axis2=2), 1.0))
+        corrected = fitted.covariance * widening[:, :, None] * widening[:, None]
         inverse = np.where(cases.complete, 1 / fitted.probability, 0.0)
 
     def details(r: int) -> Details:
-        is_explained = fitted.cause[r] in (kernels.SOME_NEVER, kernels.OUTCOME_OPEN)
-        found = Details(list(models), explains_failure=is_explained)
+        found = Details(describe(r), explains_failure=fitted.cause[r] in _UNFITTED)
         if fitted.status[r] <= BOUNDARY:
             found.tables["weights"] = _weights_table(cases, fitted.probability[r], r)
         return found
@@ -105,20 +136,43 @@ def _as_fits(batch: Batch, cases: Cases, fitted: WeightedFits, models: Sequence[
     return Fits(
         fitted.estimate,
         fitted.covariance,
-        matched_df(df, shortfall),
+        df,
         fitted.status,
         counted.sum(axis=1) if uses_all else complete,
         notes={r: [_CAUSES[fitted.cause[r]]] for r in np.flatnonzero(fitted.cause).tolist()},
         details=details,
         cases=KeptRows(batch, inverse, stand_for_all=True),
+        corrected=corrected,
     )
+
+
+Solver = Callable[[Batch, Cases, FurtherTerms], WeightedFits]
+
+
+def _solved(solve: Solver, batch: Batch, cases: Cases, further: FurtherTerms) -> WeightedFits:
+    """Columns that nobody has asked for must not fail a fit, so one that fails is tried without them."""
+    fitted = solve(batch, cases._replace(z=further.after(cases.z)), further)
+    is_unfitted = np.isin(fitted.cause, _UNFITTED)
+    if further.terms and is_unfitted.any():
+        plain = solve(batch, cases, FurtherTerms([], further.unsound))
+        is_mended = is_unfitted & (plain.status <= BOUNDARY)
+        for own, other in zip(fitted, plain, strict=True):
+            own[is_mended] = other[is_mended]
+        further.say(is_mended, _WITHOUT_FURTHER)
+        further.unsound |= is_mended
+        for terms in further.terms:
+            terms[is_mended] = 0.0
+    fitted.status[further.unsound & (fitted.status < BOUNDARY)] = BOUNDARY
+    return fitted
 
 
 class Ipw(AuxiliaryMethod):
     """`missingness` has the terms of the logit of being complete.
 
-    By default these are the complete columns: the analyses' and the `auxiliary` ones.
+    By default these are the analyses' complete columns, and the `auxiliary` ones.
     """
+
+    uses_all_rows: ClassVar[bool] = False
 
     missingness: Equation | None = None
 
@@ -139,47 +193,65 @@ class Ipw(AuxiliaryMethod):
 
     def _bind_to_columns(self, setting: Setting) -> Handler:
         if self.missingness:
-            return self._bind(setting, frozenset())
+            return self._bind(setting, _Offered())
         others = frozenset(range(len(setting.columns))) - setting.analysed
         if self.auxiliary is not None:
-            return self._bind(setting, others.difference(self.columns_taken(setting)))
+            taken = others.intersection(self.columns_taken(setting))
+            named = frozenset(j for j in taken if setting.columns[j].name in self.auxiliary)
+            plain = named - setting.incomplete
+            return self._bind(setting, _Offered(taken - plain, named, others - plain))
+
+        def bind(left_out: frozenset[int]) -> Handler:
+            return self._bind(setting, _Offered(others - left_out, left_out=others))
+
         worth = functools.partial(_rows_for_the_logit, setting.analysed)
-        bind = functools.partial(self._bind, setting)
-        return bind_to_helpers(bind, setting, others - setting.incomplete, worth)
+        return bind_to_helpers(bind, setting, others, worth)
 
-    def _notes(self, missingness: Predictors, setting: Setting) -> list[str]:
-        notes = [f"the missingness model has {quoted(missingness.names, 50)}"]
-        offered = set() if self.missingness else set(self.columns_taken(setting)) - setting.analysed
-        if names := [setting.columns[j].name for j in sorted(offered & setting.incomplete)]:
-            notes.append(f"left out, since they have missing values: {quoted(names, len(names))}")
-        return notes
-
-    def _missingness(self, analysis: Regression, setting: Setting, left_out: frozenset[int]) -> Predictors:
-        if any(part and part.inputs & setting.incomplete for part in (analysis.weights, analysis.cluster)):
-            raise InputError("it needs every row's weight and cluster; drop the rows that lack them")
-        with at("missingness"):
-            return _complete_terms(self.missingness, analysis, setting, left_out)
-
-    def _fitter(
-        self, analysis: Regression, setting: Setting, left_out: frozenset[int]
-    ) -> Callable[[Batch], Fits]:
+    def _solver(self, analysis: Regression, setting: Setting, offered: _Offered) -> tuple[Solver, list[str]]:
+        """With notes on any model beside the logit."""
         if not analysis.family.scores:
             raise InputError(
                 f"it needs robust standard errors, which the family {analysis.family.name} lacks"
             )
-        missingness, family = self._missingness(analysis, setting, left_out), FAMILIES.number(analysis.family)
+        family = FAMILIES.number(analysis.family)
 
-        def fit(batch: Batch) -> Fits:
+        def solve(batch: Batch, cases: Cases, further: FurtherTerms) -> WeightedFits:
             FIT.load(family)
             SCORES.load(family)
+            return kernels.ipw_batch(cases, family, len(analysis.extra))
+
+        return solve, []
+
+    def _fitter(self, analysis: Regression, setting: Setting, offered: _Offered) -> Callable[[Batch], Fits]:
+        solve, notes = self._solver(analysis, setting, offered)
+        if any(part and part.inputs & setting.incomplete for part in (analysis.weights, analysis.cluster)):
+            raise InputError("it needs every row's weight and cluster; drop the rows that lack them")
+        with at("missingness"):
+            missingness = _complete_terms(self.missingness, analysis, setting, offered.left_out)
+
+        def fit(batch: Batch) -> Fits:
             cases = _cases(analysis, missingness, batch)
-            fitted = kernels.ipw_batch(cases, family, len(analysis.extra))
-            return _as_fits(batch, cases, fitted, self._notes(missingness, setting), uses_all=False)
+            further = further_terms(
+                batch, offered.further, offered.named, cases.z, cases.complete, _counted(cases)
+            )
+            fitted = _solved(solve, batch, cases, further)
+
+            def describe(r: int) -> list[str]:
+                pairs = zip(sorted(offered.further), further.terms, strict=True)
+                names = [*missingness.names, *(batch.columns[j].name for j, own in pairs if own[r].any())]
+                return [f"the missingness model has {quoted(names, 50)}", *notes]
+
+            fits = _as_fits(batch, cases, fitted, describe, self.uses_all_rows)
+            for r in np.flatnonzero(fitted.cause == kernels.SOME_NEVER).tolist():
+                fits.notes[r] += _never_complete(batch, missingness, cases, r)
+            for r, own in further.notes.items():
+                fits.notes.setdefault(r, []).extend(own)
+            return fits
 
         return fit
 
-    def _bind(self, setting: Setting, left_out: frozenset[int]) -> Handler:
-        fitters = [self._fitter(analysis, setting, left_out) for analysis in setting.regressions]
+    def _bind(self, setting: Setting, offered: _Offered) -> Handler:
+        fitters = [self._fitter(analysis, setting, offered) for analysis in setting.regressions]
 
         def fit(execution: Execution, batch: Batch) -> list[Fits]:
             return [fitter(batch) for fitter in fitters]
@@ -195,6 +267,7 @@ class Aipw(Ipw):
     """
 
     families = ("gaussian", "logit", "poisson")
+    uses_all_rows = True
 
     outcome_model: Equation | None = None
 
@@ -204,8 +277,7 @@ class Aipw(Ipw):
     def _outcome_terms(
         self, analysis: Regression, setting: Setting, left_out: frozenset[int]
     ) -> dict[Expression, str]:
-        covariates = Design([*analysis.x.expressions, *filter(None, [analysis.offset])]).inputs
-        if incomplete := sorted(covariates & setting.incomplete):
+        if incomplete := sorted(analysis.covariates & setting.incomplete):
             raise InputError(
                 f"it is for a missing outcome, and the covariate {setting.columns[incomplete[0]].name!r} "
                 "has missing values; use ipw or mice"
@@ -218,16 +290,13 @@ class Aipw(Ipw):
             terms |= zip(analysis.x.expressions, analysis.predictors.names, strict=True)
         return terms
 
-    def _fitter(
-        self, analysis: Regression, setting: Setting, left_out: frozenset[int]
-    ) -> Callable[[Batch], Fits]:
-        terms = self._outcome_terms(analysis, setting, left_out)
-        missingness, outcome = self._missingness(analysis, setting, left_out), Design(terms)
-        models = [*self._notes(missingness, setting), f"the outcome model has {quoted(terms.values(), 50)}"]
+    def _solver(self, analysis: Regression, setting: Setting, offered: _Offered) -> tuple[Solver, list[str]]:
+        terms = self._outcome_terms(analysis, setting, offered.left_out)
+        outcome, takes_further = Design(terms), bool(offered.further) and not self.outcome_model
 
-        def fit(batch: Batch) -> Fits:
-            cases = _cases(analysis, missingness, batch)
-            fitted = kernels.aipw_batch(cases, outcome(batch.values), FAMILIES.number(analysis.family))
-            return _as_fits(batch, cases, fitted, models, uses_all=True)
+        def solve(batch: Batch, cases: Cases, further: FurtherTerms) -> WeightedFits:
+            v = further.after(outcome(batch.values)) if takes_further else outcome(batch.values)
+            return kernels.aipw_batch(cases, v, FAMILIES.number(analysis.family))
 
-        return fit
+        more = ", and the further columns of the missingness model" if takes_further else ""
+        return solve, [f"the outcome model has {quoted(terms.values(), 50)}{more}"]

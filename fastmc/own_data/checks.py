@@ -50,6 +50,8 @@ def notes_on(analysis: Regression, batch: Batch) -> Iterator[str]:
         is_recoded = batch.columns[j].coded or (j in analysis.outcome.factors and labels != (0, 1))
         if len(labels) == 2 and is_recoded and event == indicator(j, batch.columns[j], 1):
             yield f"the event is {name} = {labels[1]}, against {labels[0]}"
+        elif analysis.family.has_event and batch.columns[j].levels == 1:
+            yield f"{name} is {labels[0]!r} in every row; if that is the event, write {name} == {labels[0]!r}"
     if analysis.weights and (zeros := np.count_nonzero(_observed(analysis.weights, batch) == 0)):
         yield f"{zeros:,} rows have a weight of zero, so they count as left out"
     if (

@@ -1,20 +1,23 @@
 """Fitting a model to a user's incomplete table, by any of the studies' methods."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from fastmc.analysis.definitions import Definitions
 from fastmc.analysis.estimates import Estimates, Model
 from fastmc.analysis.fits import CONFIDENCE, Fits, read_level
 from fastmc.analysis.regression import default_family, find_family
 from fastmc.analysis.sampling import Sampling
+from fastmc.core.columns import Column
 from fastmc.core.functions import name_of
 from fastmc.core.options import at
 from fastmc.core.text import quoted
 from fastmc.errors import InputError, unknown
 from fastmc.methods.method import EVERY_COLUMN, AuxiliaryMethod, Mentions, Method
+from fastmc.methods.mi.knowledge import Knowledge, KnowledgeOptions
 from fastmc.methods.registry import METHODS, find_method
 from fastmc.own_data.arguments import Table, known, mentioned, read_frame
 from fastmc.own_data.formula import Formula
@@ -78,6 +81,12 @@ def _replication(
     return replication
 
 
+def define_columns(replication: Replication, knowledge: Knowledge, among: Sequence[Column]) -> None:
+    """Tell the analysis which of its columns are derived, for marginal effects and predictions."""
+    stated = (knowledge.stated or knowledge).derived
+    replication.analysis.definitions = Definitions.of(stated, among, replication.batch.columns)
+
+
 def regression_result(
     fits: Fits, replication: Replication, title: str, rows: int, notes: Iterable[str], level: float
 ) -> Estimates:
@@ -129,6 +138,8 @@ def fit(
     replication.analysis.level = level = read_level(level)
     with at(label):
         handler = chosen.ready_for(replication.setting)
+    if isinstance(chosen, KnowledgeOptions) and chosen.derived:
+        define_columns(replication, chosen.knowledge(replication.batch.columns), replication.batch.columns)
 
     title, terms, rows = (
         f"{formula}: {family.name}, {label}",

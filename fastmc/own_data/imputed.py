@@ -24,7 +24,7 @@ from fastmc.methods.mi.mixing import mixing_notes
 from fastmc.own_data import diagnostics
 from fastmc.own_data.arguments import Table, known, read_frame
 from fastmc.own_data.filling import filled
-from fastmc.own_data.fitting import regression_result
+from fastmc.own_data.fitting import define_columns, regression_result
 from fastmc.own_data.formula import Formula
 from fastmc.own_data.replication import Replication
 from fastmc.own_data.roles import with_categories
@@ -179,6 +179,7 @@ class Imputed:
             estimates = again._fit_formula(text, family, sampling, level, may_impute=False)
             estimates.notes.insert(0, _IMPUTED_AGAIN)
             return estimates
+        define_columns(replication, self._model.choices.knowledge, self._columns)
         fits = analysis.fit_imputed(imputations)
         withhold_unidentified(analysis, replication.batch, fits)
         notes = [*replication.notes, *replication.explain(fits), *caveats(self._model, as_imputed, columns)]

@@ -43,12 +43,35 @@ def _by_term(what: str, given: Any) -> tuple[pd.DataFrame, bool]:
         raise InputError(f"{what} must hold a number, or equally many, for each imputation") from None
 
 
+def _own_family(fit: Any) -> str | None:
+    return fit.model.analysis.family.name if isinstance(fit, Estimates) and fit.model else None
+
+
+def _statsmodels_family(fit: Any) -> str | None:
+    if isinstance(fit, Estimates):
+        return None
+    model = getattr(fit, "model", None)
+    family = getattr(model, "family", None)
+    parts = (model, family, getattr(family, "link", None))
+    return " ".join(type(part).__name__ for part in parts if part is not None)
+
+
+def _common_level(fits: list[Any]) -> float:
+    levels = {fit.level for fit in fits if isinstance(fit, Estimates)} or {CONFIDENCE}
+    if len(levels) > 1:
+        raise InputError(f"the fits have the levels {sorted(levels)}; give the one to pool at as level")
+    return levels.pop()
+
+
 def _of_fits(fits: list[Any]) -> tuple[pd.DataFrame, pd.DataFrame, Floats | None, float]:
     """Their estimates, variances, mean covariance matrix, and the least of their degrees of freedom."""
     if not all(isinstance(fit, Estimates) or is_statsmodels(fit) for fit in fits):
         raise InputError(
             "give estimates and their variances, or a list of statsmodels results or fastmc fits"
         )
+    for families in ([_own_family(fit) for fit in fits], [_statsmodels_family(fit) for fit in fits]):
+        if len(names := dict.fromkeys(filter(None, families))) > 1:
+            raise InputError(f"the fits are of different families, {quoted(names)}, so they cannot be pooled")
     results = [read_returned(fit) for fit in fits]
     for i, result in enumerate(results):
         if (result.status == SINGULAR).any():
@@ -111,7 +134,7 @@ def _of_one_model(fits: list[Any]) -> bool:
 
 
 def pool(
-    estimates: Any, variances: Any = None, df_complete: float | None = None, *, level: float = CONFIDENCE
+    estimates: Any, variances: Any = None, df_complete: float | None = None, *, level: float | None = None
 ) -> Estimates:
     """Pool the analyses of m imputed data sets, with Barnard and Rubin's degrees of freedom.
 
@@ -119,13 +142,14 @@ def pool(
         For tests and contrasts, give covariance matrices (m, k, k) in place of the variances.
         Or, as `estimates` alone, a list of statsmodels results or fastmc fits.
     df_complete: those of one analysis; by default the results' own, or else infinite.
-    level: that of the confidence intervals.
+    level: that of the confidence intervals; by default that of fastmc's fits, or else 0.95.
     """
     df: Any = math.inf
-    within, level, fits = None, read_level(level), list[Any]()
+    within, fits = None, list[Any]()
     if variances is None:
         fits = _one_for_each("the fits", estimates) if isinstance(estimates, Iterable) else [None]
         estimates, variances, within, df = _of_fits(fits)
+    level = _common_level(fits) if level is None else read_level(level)
     df = df if df_complete is None else df_complete
     q, are_named = _by_term("estimates", estimates)
     if _are_matrices(variances):

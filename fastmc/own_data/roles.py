@@ -210,9 +210,10 @@ def with_categories(table: Table, names: Collection[str]) -> Table:
     """The table with these columns' numbers as labels."""
 
     def categories(series: pd.Series) -> pd.Series:
-        labels = with_numbers_as_labels(Column(""), series).labels
-        codes = pd.Index(labels).get_indexer(series.to_numpy(float, na_value=np.nan))
-        return pd.Series(pd.Categorical.from_codes(codes, labels), series.index, name=series.name)
+        column = with_numbers_as_labels(Column(""), series)
+        values = series if column.coded else series.to_numpy(float, na_value=np.nan)
+        codes = pd.Index(column.labels).get_indexer(values)
+        return pd.Series(pd.Categorical.from_codes(codes, column.labels), series.index, name=series.name)
 
     def converted(series: pd.Series) -> pd.Series:
         return categories(series) if holds_numbers(series) else series.astype("category")

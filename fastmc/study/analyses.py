@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastmc.analysis.analysis import Analysis
+from fastmc.analysis.definitions import Definitions
 from fastmc.analysis.fits import CONFIDENCE, Fits
 from fastmc.analysis.function import FunctionAnalysis
 from fastmc.analysis.regression import Regression, default_family, find_family
@@ -17,6 +18,7 @@ from fastmc.core.functions import Factors
 from fastmc.core.options import Names, Options, at
 from fastmc.errors import InputError, unknown
 from fastmc.formulas.expressions import Design, Expression
+from fastmc.formulas.rewriting import substitute
 from fastmc.methods.execution import Execution
 from fastmc.methods.method import Handler
 from fastmc.populations.population import Population
@@ -105,6 +107,19 @@ def _truth(
     )
 
 
+def _definitions(population: Population) -> Definitions:
+    """A column with a hidden random part, as a mediator has, is to the analyst a column like any other."""
+    stated, hidden = dict[int, Expression](), dict[int, Expression]()
+    for j, source in enumerate(population.sources):
+        if source.definition is not None:
+            expression = substitute(source.definition, hidden)
+            if j not in population.shown:
+                hidden[j] = expression
+            elif expression.inputs and expression.inputs <= set(population.shown):
+                stated[j] = expression
+    return Definitions.of(stated, population.generated, population.columns)
+
+
 def read_analysis(
     entry: Any,
     factors: Factors,
@@ -118,6 +133,8 @@ def read_analysis(
     is_function = isinstance(entry, Mapping) and "function" in entry
     options = _FunctionOptions.read(entry) if is_function else _FormulaOptions.read(entry)
     analysis = options.build(population.columns, factors)
+    if isinstance(analysis, Regression):
+        analysis.definitions = _definitions(population)
     options.add_to(analysis, population.columns)
     if any(set(analysis.reported) & set(other.reported) for other in earlier):
         raise InputError('its terms repeat those of an earlier analysis; tell them apart with name = "..."')

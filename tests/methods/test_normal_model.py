@@ -111,3 +111,33 @@ def test_holes_from_a_function():
 
     population = {"n": 200, "x": NORMAL, "z": NORMAL, "y": linear(x=0.5, z=0.3)}
     assert_study_calibrated(population, without_x, {"formula": "y ~ x + z + I(z^2)"}, BOTH, 200)
+
+
+def test_joint_keeps_a_weighted_slope_that_differs_with_the_weights():
+    population = {
+        "n": 300,
+        "x": {"dist": "normal"},
+        "s": {"dist": "bernoulli", "p": 0.5, "hidden": True},
+        "w": {"expression": "5 - 4 * s"},
+        "y": {"dist": "normal", "coef": {"x": 1, "x:s": 1}},
+    }
+    analysis = {"formula": "y ~ x", "weights": "w", "truth": {"Intercept": 0, "x": 7 / 6}}
+    assert_study_calibrated(population, [{"columns": ["y"], "prop": 0.4}], analysis, {"joint": {}}, 500)
+    with pytest.raises(fastmc.InputError, match="products with the incomplete column 'x'"):
+        assert_study_calibrated(population, [{"columns": ["x"], "prop": 0.4}], analysis, {"joint": {}})
+
+
+def test_a_derived_square_is_just_another_variable_and_a_note_says_so():
+    study = fastmc.Study(
+        population={
+            "n": 100,
+            "x": {"dist": "normal"},
+            "square": {"expression": "x^2", "same_holes": True},
+            "y": {"dist": "normal", "coef": {"x": 1, "square": 0.5}},
+        },
+        missing=[{"columns": ["x"], "prop": 0.3}],
+        analysis={"formula": "y ~ x + square"},
+        methods={"fiml": {}, "joint": {}},
+    )
+    notes = fastmc.run(study, replications=2, progress=False).notes()
+    assert notes["note"].str.contains("'square': derived").sum() == 2

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy import stats
 from scipy.special import expit
 
 import fastmc
@@ -117,6 +118,7 @@ def test_probabilities_at_their_limits(method):
     never = fit(data.assign(g=lost & first), "a + g")
     assert (never.status, never.table["estimate"].count()) == ("separated", 0)
     assert "never complete" in never.notes[0]
+    assert "no row with g = 1 is complete" in never.notes
     assert not any("no maximum" in note for note in never.notes)
     always = fit(data.assign(g=~lost & first), "a + g")
     assert always.status == "boundary"
@@ -208,11 +210,52 @@ def test_columns_that_are_left_out_are_named(method):
     assert "'a'" not in left_out
 
 
-def test_the_default_model_takes_a_date_and_names_incomplete_columns():
+def test_the_default_model_takes_a_date_and_no_column_that_shares_the_holes():
     data = sample()[["y", "x", "a", "b"]]
-    dated = data.assign(a=pd.Timestamp("2020") + pd.to_timedelta(100 * data["a"], "D"), b=data["b"].shift())
+    dated = data.assign(
+        a=pd.Timestamp("2020") + pd.to_timedelta(100 * data["a"], "D"), b=data["b"] + 0 * data["y"]
+    )
     expected = fastmc.fit("y ~ x", data, method="ipw", missingness="x + a")
     fit = fastmc.fit("y ~ x", dated, method="ipw")
     assert_allclose(fit.table, expected.table, rtol=1e-5)
-    assert "left out, since they have missing values: 'b'" in fit.notes
+    assert "left out, as it is mostly missing in rows that are incomplete anyway: 'b'" in fit.notes
     assert_allclose(fastmc.fit("y ~ x", data, method="ipw", auxiliary=["a"]).table, expected.table)
+
+
+@pytest.mark.parametrize("method", ["ipw", "aipw"])
+def test_a_driver_with_holes_is_filled_and_marked(method):
+    data = sample(n=400)[["y", "x", "a"]]
+    for holes, missingness in ((1, "x + a"), (30, "x + a + gap"), (120, "x + a + gap")):
+        a = data["a"].where(data.index >= holes)
+        filled = data.assign(a=a.fillna(a.mean()), gap=a.isna())
+        expected = fastmc.fit("y ~ x", filled, method=method, missingness=missingness)
+        assert_allclose(fastmc.fit("y ~ x", data.assign(a=a), method=method).table, expected.table, rtol=1e-6)
+
+
+@pytest.mark.parametrize("method", ["ipw", "aipw"])
+def test_a_column_that_nobody_named_fails_no_fit(method):
+    data = sample()[["y", "x", "a"]]
+    lost, noise, region = data["y"].isna(), sample()["b"], pd.Series(["m", "n"] * 75)
+    rare = data.index == lost.idxmax()
+    for further, status, note in [
+        ({"g": region.mask(rare, "a")}, "ok", "g = a has too few rows"),
+        ({"g": region.mask(rare, "z")}, "ok", "g = z has too few rows"),
+        ({"g": region.mask(lost & (data.index < 60), "z")}, "boundary", "no row with g = z is complete"),
+        ({"g": 3 * lost + noise / 10}, "boundary", "marks rows that are never complete"),
+        ({"g": lost + 2 * noise, "h": noise}, "boundary", "could not be fitted with the columns outside"),
+    ]:
+        fit = fastmc.fit("y ~ x", data.assign(**further), method=method)
+        assert fit.status == status
+        assert any(note in own for own in fit.notes)
+        assert np.isfinite(fit.table).all(axis=None)
+
+
+def test_limits_tests_and_contrasts_rest_on_the_corrected_errors():
+    fit = fastmc.fit("y ~ x", sample()[["y", "x", "a"]], method="ipw", level=0.99)
+    row = fit.table.loc["x"]
+    assert row["se"] < row["se_corrected"] < 1.3 * row["se"]
+    assert row["upper"] == pytest.approx(
+        row["estimate"] + stats.t.ppf(0.995, row["df"]) * row["se_corrected"]
+    )
+    assert fit.test("x").p_value == pytest.approx(row["p_value"])
+    assert_allclose(fit.contrast({"x": 1})[["se", "lower"]].iloc[0], row[["se_corrected", "lower"]])

@@ -215,3 +215,24 @@ def test_what_is_known_of_the_table(command):
     fit = ["fit", "known.csv", "y ~ a + a2", "--method", "mice", *rules]
     assert "so as to suit it" in command(*fit)[1]
     assert "toward zero" in " ".join(command(*fit, "--no-compatible")[1].split())
+
+
+def test_a_contrast_takes_a_name_with_or_without_backticks(command):
+    for text in ("2 * `body mass`", "2 * body mass"):
+        code, printed = command("fit", "in.csv", "y ~ `body mass`", "--missing", "-99", "--contrast", text)
+        assert code == 0
+        assert "Contrasts" in printed
+
+
+def test_an_ordinal_outcome_takes_its_order_from_the_command(command):
+    rng, labels = np.random.default_rng(1), ["low", "mid, or so", "high"]
+    data = pd.DataFrame({"x": rng.normal(size=200), "site": 10**17 + rng.integers(0, 12, 200)})
+    data["o"] = pd.cut(data["x"] + rng.logistic(size=200), [-99, -1, 1, 99], labels=labels)
+    data.to_csv("grades.csv", index=False)
+    fit = ("fit", "grades.csv", "o ~ x", "--family", "ordinal", "--cluster", "site")
+    assert "--ordered o=" in command(*fit)[1]
+    assert "also has 'mid, or so'" in command(*fit, "--ordered", "o=low,high")[1]
+    code, printed = command(*fit, "--ordered", 'o=low,"mid, or so",high')
+    assert code == 0
+    assert str(fastmc.fit("o ~ x", data, "ordinal", cluster="site")) in printed
+    assert "only 12 clusters" in printed

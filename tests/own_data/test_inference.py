@@ -108,17 +108,22 @@ def test_a_contrast_is_the_coefficient_of_another_baseline_pooled_or_not(imputed
 def test_marginal_effects_honour_interactions_offsets_and_weights(left, family, mean):
     fit = fastmc.fit(f"{left} ~ {TERMS} + x1:x2 + offset(log(exposure))", TABLE, family, weights="w")
 
-    def average(b, **changes):
+    def means(b, **changes):
         table = TABLE.assign(**changes)
-        eta = design(table) @ b[:5] + b[5] * table["x1"] * table["x2"] + np.log(table["exposure"])
-        return np.average(mean(eta), weights=table["w"])
+        return mean(design(table) @ b[:5] + b[5] * table["x1"] * table["x2"] + np.log(table["exposure"]))
+
+    share, estimate = TABLE["w"] / TABLE["w"].sum(), fit.table["estimate"].to_numpy()
 
     for name, low, high, at in (("x2", 0, 1, None), ("g", "a", "c", None), ("x1", -1, 2.5, [-1, 0, 2.5])):
-        expected = delta_method(
-            lambda b: average(b, **{name: high}) - average(b, **{name: low}),  # noqa: B023
-            fit.table["estimate"].to_numpy(),
+        effect, se = delta_method(
+            lambda b: share @ (means(b, **{name: high}) - means(b, **{name: low})),  # noqa: B023
+            estimate,
             fit.covariance,
         )
+        of_rows = np.linalg.norm(
+            share * (means(estimate, **{name: high}) - means(estimate, **{name: low}) - effect)
+        )
+        expected = effect, np.hypot(se, of_rows) if of_rows**2 > 0.05 * se**2 else se
         assert_allclose(fit.marginal(name, at).iloc[-1][["estimate", "se"]], expected, rtol=1e-6)
 
 
@@ -300,3 +305,70 @@ def linear(**options):
 def test_a_mistake_gets_a_clear_error(ask, message):
     with pytest.raises(fastmc.InputError, match=message):
         ask()
+
+
+def test_effects_that_differ_between_clusters_vary_as_the_clusters_do():
+    data = TABLE.assign(u=TABLE["site"].astype("category").cat.codes % 5)
+    fit = fastmc.fit("y ~ x2 * u", data.assign(y=data["y"] + data["x2"] * data["u"]), cluster="site")
+    fixed = fit.contrast({"x2": 1, "x2:u": data["u"].mean()})["se"].item()
+    sums = (data["u"] - data["u"].mean()).groupby(data["site"]).sum() / len(data)
+    of_rows = fit.table.loc["x2:u", "estimate"] * np.linalg.norm(sums)
+    assert fit.marginal("x2")["se"].item() == pytest.approx(np.hypot(fixed, of_rows))
+
+
+def test_derived_columns_follow_their_parts():
+    data, derived = TABLE[["y", "x1", "x2", "w"]], {"square": "x1^2", "ratio": "x1 / w"}
+    data = data.assign(y=data["y"].where(data.index % 4 > 0) + data["x1"] ** 2)
+    imp = fastmc.mice(data, m=3, seed=1, derived=derived, progress=False)
+    new = {"x1": 2.0, "x2": 1}
+    for fit in (
+        imp.fit("y ~ x1 + square + x2"),
+        fastmc.fit("y ~ x1 + square + x2", data, method="mice", m=3, derived=derived, seed=1),
+    ):
+        assert_allclose(fit.marginal("x1", [0, 2])[NUMBERS], fit.contrast({"x1": 2, "square": 4})[NUMBERS])
+        expected = fit.contrast({"Intercept": 1, "x1": 2, "square": 4, "x2": 1})[NUMBERS]
+        assert_allclose(fit.predict(new), expected)
+        assert_allclose(fit.predict(new | {"square": 0.0}), expected)
+        with pytest.raises(fastmc.InputError, match="cannot change alone"):
+            fit.marginal("square", [0, 1])
+    fit = imp.fit("y ~ x1 + ratio")
+    assert_allclose(fit.predict({"x1": 2.0, "w": 4.0}), fit.predict({"x1": 2.0, "ratio": 0.5, "w": 9.0}))
+    with pytest.raises(fastmc.InputError, match="'w', which the formula lacks"):
+        fit.marginal("x1", [0, 1])
+
+
+def test_an_effect_at_a_value_outside_a_terms_domain_is_refused():
+    with pytest.raises(fastmc.InputError, match="not finite at exposure = 0"):
+        fastmc.fit("y ~ x1:log(exposure)", TABLE).marginal("exposure", [0, 1])
+
+
+@pytest.mark.parametrize("dtype", ["int64", "Int64", "uint64", object])
+def test_long_identifiers_stay_apart(dtype):
+    short = TABLE.assign(site=TABLE["site"].astype("category").cat.codes.astype("int64"))
+    long = short.assign(site=(short["site"] + 10**17).astype(dtype))
+    for formula, options in [
+        ("y ~ x1", {"cluster": "site"}),
+        ("Surv(time, event) ~ x1 + strata(site)", {}),
+        ("y ~ C(site)", {}),
+        ("y ~ site", {"categorical": ["site"]}),
+    ]:
+        assert_allclose(*(fastmc.fit(formula, data, **options).table for data in (long, short)))
+
+
+def test_an_event_with_one_label_has_too_few_rows():
+    data = TABLE.assign(event="no")
+    fit = fastmc.fit("Surv(time, event) ~ x1", data)
+    assert fit.status == "too-few-rows"
+    assert "if that is the event, write event == 'no'" in fit.notes[0]
+    assert fastmc.fit("Surv(time, event == 'no') ~ x1", data).status == "ok"
+
+
+def test_pooling_keeps_the_level_and_refuses_a_mixture():
+    fits = [fastmc.fit("b ~ x1", TABLE[i:], "logit", level=0.8) for i in range(3)]
+    assert_allclose(fastmc.pool(fits).table, fastmc.pool(fits, level=0.8).table)
+    with pytest.raises(fastmc.InputError, match="have the levels"):
+        fastmc.pool([*fits, fastmc.fit("b ~ x1", TABLE, "logit")])
+    with pytest.raises(fastmc.InputError, match="different families"):
+        fastmc.pool([*fits, fastmc.fit("b ~ x1", TABLE, "probit", level=0.8)])
+    with pytest.raises(fastmc.InputError, match="different families"):
+        fastmc.pool([model("b ~ x1", TABLE).fit(disp=0) for model in (smf.logit, smf.probit)])

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import special
 
 import fastmc
+from tests.calibration import assert_study_calibrated
 from tests.studies import assert_same_rows, first_replication, one_cell
 
 COVARIATES = {
@@ -147,3 +148,23 @@ def test_awkward_data_give_terms_and_estimands_a_status(analysis, status):
     usual = {"formula": "y ~ arm", "marginal": "arm", "tests": "arm", "truth": "complete-data"}
     study = one_cell(population, HOLES, usual | analysis, {"listwise": {}})
     assert set(fastmc.run(study, replications=2, progress=False).estimates()["status"]) == {status}
+
+
+def test_a_marginal_effect_that_differs_between_rows_covers_the_populations():
+    population = COVARIATES | {"y": {"dist": "normal", "coef": {"x": 1, "arm": 1, "x:arm": 2}}}
+    analysis = {"formula": "y ~ x * arm", "marginal": "arm"}
+    assert_study_calibrated(population, [], analysis, {"listwise": {}}, 1000, ["marginal(arm)"])
+
+
+def test_derived_columns_follow_in_a_marginal_effect_and_its_truth():
+    population = COVARIATES | {
+        "u": {"dist": "normal", "hidden": True},
+        "half": {"expression": "x / 2", "hidden": True},
+        "square": {"expression": "4 * half^2"},
+        "mediator": {"expression": "x + u"},
+        "y": {"dist": "normal", "coef": {"x": 1, "square": 1, "mediator": 1}},
+    }
+    analysis = {"formula": "y ~ x + square + mediator", "marginal": {"x": [0, 2]}}
+    row = fastmc.run(one_cell(population, (), analysis), replications=20, progress=False).summary().iloc[-1]
+    assert row["truth"] == 6
+    assert abs(row["bias"]) < 0.2

@@ -10,7 +10,8 @@ from fastmc.analysis.imputations import Imputations
 from fastmc.analysis.regression import Regression
 from fastmc.core.batch import Batch
 from fastmc.errors import InputError
-from fastmc.formulas.expressions import variable
+from fastmc.formulas.expressions import Expression, variable
+from fastmc.formulas.rewriting import is_linear
 from fastmc.methods.execution import Execution
 from fastmc.methods.helpers import bind_to_helpers
 from fastmc.methods.holes import bind_to_holes
@@ -21,7 +22,6 @@ from fastmc.methods.normal_model import (
     Named,
     NormalVariables,
     as_numbers,
-    is_linear,
     labels_note,
     refuse_non_linear,
     shape_note,
@@ -58,6 +58,23 @@ def _check_analysis(analysis: Regression, setting: Setting) -> None:
         raise InputError("its model takes the rows as independent, which clusters are not; use ipw")
     if analysis.weights and analysis.weights.inputs & setting.incomplete:
         raise InputError("weights cannot be imputed; drop the rows that lack them")
+    if analysis.weights and (incomplete := sorted(analysis.covariates & setting.incomplete)):
+        raise InputError(
+            f"weights need products with the incomplete column {setting.columns[incomplete[0]].name!r}, "
+            "which a normal model would bias; use mice"
+        )
+
+
+def _weighted_terms(analysis: Regression, setting: Setting) -> list[Named]:
+    """The weight and its products with the terms, so that the imputations keep the weighted coefficients."""
+    if not (analysis.weights and analysis.inputs & setting.incomplete):
+        return []
+    name, weight = str(analysis.sampling.weights), analysis.weights
+    terms = zip(analysis.predictors.names, analysis.x.expressions, strict=True)
+    return [
+        (name, weight),
+        *((f"{name}:{own}", weight * term) for own, term in terms if term != Expression()),
+    ]
 
 
 def _check_columns(setting: Setting) -> None:
@@ -106,7 +123,8 @@ class Joint(ImputationMethod, AuxiliaryMethod):
         }
         needed += [(name, term) for term, name in complete.items()]
         others = set(self.columns_taken(setting)).difference(imputed)
-        return NormalVariables(needed, as_numbers(others, setting.columns), setting)
+        weighted = [named for analysis in setting.regressions for named in _weighted_terms(analysis, setting)]
+        return NormalVariables(needed, [*weighted, *as_numbers(others, setting.columns)], setting)
 
     def _notes(self, variables: NormalVariables, chains: Chains) -> dict[int, list[str]]:
         notes = variables.notes(chains.roles, chains.status)

@@ -66,7 +66,7 @@ def _cases(x: Floats, y: Floats, z: Floats, complete: Flags, family: int, extra:
 
 @setup
 def _only_fit(fits: WeightedFits) -> WeightedFit:
-    estimate, covariance, se = fits.estimate[0], fits.covariance[0], fits.df[0]
+    estimate, covariance, se = fits.estimate[0], fits.covariance[0], fits.jackknife[0]
     for t in range(len(se)):
         if fits.status[0] > BOUNDARY:
             estimate[t] = math.nan

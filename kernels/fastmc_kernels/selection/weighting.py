@@ -54,7 +54,6 @@ class WeightedFits(NamedTuple):
     estimate: Floats
     covariance: Floats
     jackknife: Floats  # each estimate's variance
-    df: Floats  # Satterthwaite's for that variance, from the spread of its terms
     probability: Floats  # of each case
     units: Integers  # the cases that count, or their clusters
     cause: Integers
@@ -67,7 +66,6 @@ def _new_fits(cases: Cases, size: int) -> WeightedFits:
     return WeightedFits(
         np.full((replications, size), np.nan),
         np.full((replications, size, size), np.nan),
-        np.full((replications, size), np.nan),
         np.full((replications, size), np.nan),
         np.full((replications, n), np.nan),
         np.zeros(replications, np.int64),
@@ -167,10 +165,7 @@ def _finish(
             fits.covariance[r, t, s] = fits.covariance[r, s, t] = factor * dot(plain[t], plain[s], n)
         if not math.isfinite(fits.covariance[r, t, t]):
             return SINGULAR
-        variance, spread = dot(deleted[t], deleted[t], n), -1.0 / fits.units[r]
-        for i in range(n):
-            spread += (deleted[t, i] ** 2 / variance) ** 2
-        fits.jackknife[r, t], fits.df[r, t] = factor * variance, 2.0 / spread if spread > 0.0 else math.inf
+        fits.jackknife[r, t] = factor * dot(deleted[t], deleted[t], n)
     return OK
 
 
