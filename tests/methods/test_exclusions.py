@@ -3,9 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import fastmc
+from fastmc.core.batch import Batch
+from fastmc.core.columns import Column
 from fastmc.methods.exclusion_tests import p_of_exclusion
+from fastmc.methods.giveaways import giveaways
 from tests.calibration import assert_calibrated, fits
 
 FAMILIES = ["gaussian", "probit"]
@@ -138,3 +142,27 @@ def test_a_study_leaves_out_an_effect_of_the_outcome_or_fails_its_fits(method):
     assert (aided["bias"].abs() < 0.01 + 3.5 * aided["bias_mcse"]).all()
     assert (aided["coverage"] > 0.95 - 3 * aided["coverage_mcse"]).all()
     assert (unaided["n_failed"] == 200).all()
+
+
+def test_a_strong_instrument_is_not_taken_for_a_copy_of_the_holes():
+    rows = fits(
+        lambda rng: selected(rng, instrument=3.5)[0], "y ~ x", "Intercept", 60, method="heckman-ml", m=None
+    )
+    assert_calibrated(rows, 0.3, bias=0.01)
+
+
+@pytest.mark.parametrize("start", [0, 3])
+def test_instruments_and_noisy_copies_are_told_apart_by_their_shape(start):
+    rng = np.random.default_rng(1)
+    z, u, e = rng.normal(size=(3, 200, 1000))
+    seen = start + 4 * z + u > 0
+    instruments = [z, np.exp(z), stats.norm.cdf(z), np.round(3 * z)]
+    copies = [seen + e / 4, seen ^ (e > 1.7), (seen ^ (e > 1.7)) + e % 0.1, seen * rng.poisson(2.5, e.shape)]
+    values = np.stack([e, *instruments, *copies], axis=1)
+    observed = np.ones(values.shape, bool)
+    observed[:, 0] = seen
+    batch = Batch(tuple(map(Column, "yabcdefgh")), values, observed)
+    marked = [giveaways(batch[r : r + 1], range(1, 9), 0) for r in range(len(batch))]
+    shares = np.mean([[j in own for j in range(1, 9)] for own in marked], axis=0)
+    assert (shares[:4] < 0.1).all(), shares
+    assert (shares[4:] > 0.98).all(), shares

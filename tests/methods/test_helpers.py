@@ -2,14 +2,18 @@
 
 import numba
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 from scipy.special import expit
 
 from fastmc.core.batch import Batch
 from fastmc.core.columns import Column
-from fastmc.methods.mi.auxiliary import choose_auxiliary, needs_square
+from fastmc.methods.mi.auxiliary import choose_auxiliary
+from fastmc.methods.mi.bends import Bend, find_bends
+from fastmc_kernels.chained.curves import LOGARITHM
 from fastmc_kernels.numerics.f_test import f_test
+from tests.calibration import assert_calibrated, fits
 from tests.reference.helpers import select
 
 
@@ -54,6 +58,42 @@ def test_squares_are_found_where_needed_and_seldom_elsewhere(is_skewed):
     observed = np.ones(values.shape, bool)
     observed[:, 0] = rng.random(x.shape) > expit(curved**2 + straight - 2)
     batch = Batch(tuple(map(Column, "yxabcd")), values, observed)
-    shares = needs_square(batch, [2, 3, 4, 5], [0], [0, 1]).mean(axis=0)
-    assert shares[2] > 0.9
-    assert (shares[3:] < 0.025).all()
+    found = [bend for own in find_bends(batch, [2, 3, 4, 5], [0], [0, 1]).values() for bend in own]
+    square = Bend.of(2, 2)
+    assert found.count(square) > 0.9 * len(batch)
+    assert len(found) - found.count(square) < 0.025 * len(batch)
+
+
+@pytest.mark.parametrize(
+    ("pair", "curve"),
+    [((0, 0), lambda a, b: a * a), ((0, 1), np.multiply), ((LOGARITHM, 1), lambda a, b: np.log(b))],
+)
+def test_a_bend_is_what_its_curve_adds_to_a_straight_line(pair, curve):
+    rng, bend = np.random.default_rng(1), Bend.of(*pair)
+    values, observed = np.exp(rng.normal(size=(2, 101))), rng.random((2, 101)) > 0.2
+    rows, expected = observed[list(bend.inputs)].all(axis=0), np.zeros(101)
+    straight, y = np.c_[np.ones(101), values[list(bend.inputs)].T][rows], curve(*values)[rows]
+    expected[rows] = y - straight @ np.linalg.lstsq(straight, y)[0]
+    batch = Batch(tuple(map(Column, "ab")), np.where(observed, values, np.nan)[None], observed[None])
+    np.testing.assert_allclose(bend.values(batch)[0], expected / expected.std(), atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("effect", "recorded", "term", "truth"),
+    [
+        (lambda x, a, b: a**2 - 1, lambda a: 50 + 10 * a, "Intercept", 0),
+        (lambda x, a, b: a, lambda a: np.exp(1.2 * a), "Intercept", 0),
+        (lambda x, a, b: a, lambda a: 100 - np.exp(1.2 * a), "Intercept", 0),
+        (lambda x, a, b: a * (b - 0.5) * 2, lambda a: a, "Intercept", 0),
+        (lambda x, a, b: x * a, lambda a: a, "x", 1),
+    ],
+    ids=["square", "log", "ceiling", "product", "moderator"],
+)
+def test_a_driver_with_a_few_holes_enters_by_its_curve(effect, recorded, term, truth):
+    def make(rng):
+        (x, a, e), b = rng.normal(size=(3, 1000)), rng.integers(0, 2, 1000)
+        y = np.where(rng.random(1000) < expit(a + 2 * b - 1.5), np.nan, x + effect(x, a, b) + e)
+        return pd.DataFrame({"x": x, "a": np.where(np.arange(1000) < 5, np.nan, recorded(a)), "b": b, "y": y})
+
+    # A moderator makes the spread of y grow with x, which plain standard errors miss in full data too.
+    assert_calibrated(fits(make, "y ~ x", term, 50, m=5, se="robust"), truth, bias=0.01)

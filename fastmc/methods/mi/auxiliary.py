@@ -11,10 +11,10 @@ import numpy as np
 
 from fastmc.core.batch import Batch
 from fastmc.core.columns import Column
+from fastmc.methods.mi.bends import find_bends
 from fastmc.methods.mi.linear_search import sum_by_holes
-from fastmc_kernels.chained.curves import curved_columns
 from fastmc_kernels.chained.helpers import choose_helpers, standardised_rows
-from fastmc_kernels.compiler.jit import Flags, Integers
+from fastmc_kernels.compiler.jit import Integers
 
 MOST_IMPUTED_LEVELS = 20  # of a factor that only helps; with more, its holes count as a level
 _ROWS_PER_COEFFICIENT = 10
@@ -44,20 +44,6 @@ def effective_rows(batch: Batch, j: int) -> Integers:
     return np.where(seen.all(axis=1), count, worth)
 
 
-def needs_square(
-    batch: Batch, candidates: Collection[int], targets: Collection[int], own: Collection[int]
-) -> Flags:
-    """(replications, columns): the complete candidates that drive a target's holes and curve with it."""
-    columns = batch.columns
-    numbers = [j for j in candidates if not columns[j].levels]
-    targets, given = ([j for j in sorted(members) if columns[j].levels <= 2] for members in (targets, own))
-    if not (numbers and targets):
-        return np.zeros((len(batch), len(columns)), bool)
-    return curved_columns(
-        batch.values, batch.observed, *(np.array(members, np.int64) for members in (numbers, targets, given))
-    )
-
-
 def choose_auxiliary(batch: Batch, candidates: Sequence[int], own: Collection[int]) -> list[int]:
     """One replication's candidates that tell more than chance of the `own` columns or of their holes."""
     columns, members = batch.columns, sorted({*candidates, *own})
@@ -78,5 +64,6 @@ def choose_auxiliary(batch: Batch, candidates: Sequence[int], own: Collection[in
             total = sum_by_holes(np.where(observed, values, np.nan), j, np.setdiff1d(incomplete, j))
             chosen[[c for c in total[0] if not is_own[c]] if total else []] = True
         choose_helpers(design, owners, observed, j, is_own, chosen)
-    chosen |= needs_square(batch, [j for j in candidates if not (chosen[j] or has_holes[j])], targets, own)[0]
+    for bend in find_bends(batch, candidates, targets, own).get(0, []):
+        chosen[[j for j in bend.inputs if not is_own[j]]] = True
     return chosen.nonzero()[0].tolist()

@@ -19,6 +19,7 @@ from fastmc.errors import InputError
 from fastmc.methods.execution import Execution
 from fastmc.methods.method import Setting
 from fastmc.methods.mi.base import Drawer
+from fastmc.methods.mi.bends import bend_notes
 from fastmc.methods.mi.caveats import caveats, compatibility_notes
 from fastmc.methods.mi.chain_run import NOT_FINITE, ChainImputations, ChainRun
 from fastmc.methods.mi.choices import Choices, improper_notes
@@ -86,9 +87,15 @@ class ChainedEquations:
             notes.append(
                 "the rows cannot bear all other columns, so only those that tell more than chance helped"
             )
-        if facts.squared:
-            names = quoted((self._setting.columns[j].name for j in facts.squared), len(facts.squared))
-            notes.append(f"related to the holes, and to the values by a curve, so also squared: {names}")
+        notes += bend_notes(model.bends, self._setting.columns)
+        for is_freed, consequence in (
+            (True, "so polyreg imputed"),
+            (False, "but polyreg would need too many coefficients, so name fewer predictors for"),
+        ):
+            if names := [self._setting.columns[j].name for j, own in model.freed.items() if own == is_freed]:
+                notes.append(
+                    f"the data contradict proportional odds, {consequence} {quoted(names, len(names))}"
+                )
         notes += facts.verdict.notes(self._setting.columns)
         if model.lacks_exclusion and facts.verdict.left_out:
             notes.append(NO_EXCLUSION)

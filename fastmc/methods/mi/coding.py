@@ -87,14 +87,18 @@ def _if_it_serves(imputer: Imputer | None, column: Column, is_factor: bool) -> I
     return imputer if is_ranked or (kind in imputer.kinds and kind not in imputer.new_values) else None
 
 
+def named_imputer(j: int, column: Column, choices: Choices, has_holes: bool) -> Imputer | None:
+    """None leaves the choice to fastmc."""
+    own = choices.imputers.get(j, choices.baseline if has_holes else None)
+    return own or _if_it_serves(choices.everywhere, column, j in choices.factors)
+
+
 def code_column(
     j: int, column: Column, stored: tuple[float, ...], choices: Choices, has_holes: bool
 ) -> Coding:
     """`stored` has the values of those of its labels that the data hold."""
     baseline = choices.baseline if has_holes else None
-    imputer = choices.imputers.get(j, baseline) or _if_it_serves(
-        choices.everywhere, column, j in choices.factors
-    )
+    imputer = named_imputer(j, column, choices, has_holes)
     is_constant = bool(column.labels) and len(stored) < 2
     has_levels = _has_levels(column, imputer, j in choices.factors, len(stored))
     if has_levels:

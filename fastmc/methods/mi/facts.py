@@ -3,6 +3,7 @@
 Nearly all replications of a study agree in these, and so share one model.
 """
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -18,11 +19,12 @@ from fastmc.methods.mi.auxiliary import (
     bearable,
     choose_auxiliary,
     effective_rows,
-    needs_square,
     width,
 )
+from fastmc.methods.mi.bends import Bend, find_bends
 from fastmc.methods.mi.choices import Choices
 from fastmc.methods.mi.compatibility import Target
+from fastmc.methods.mi.odds import OddsCheck, ordered_by_default
 from fastmc_kernels.compiler.jit import Floats, Integers
 
 
@@ -33,7 +35,8 @@ class Facts(NamedTuple):
     unseen: frozenset[tuple[int, int]] = frozenset()
     holes_as_level: frozenset[int] = frozenset()  # helping factors with too many levels to impute
     verdict: Verdict = Verdict()  # on the columns of a default selection equation
-    squared: tuple[int, ...] = ()  # helpers whose square is a predictor too
+    bends: tuple[Bend, ...] = ()  # of helpers; they are predictors too
+    disproportionate: frozenset[int] = frozenset()  # ordered columns that contradict proportional odds
 
 
 def positions(values: Floats, stored: tuple[float, ...] | Floats) -> Integers:
@@ -80,6 +83,8 @@ class FactFinder:
             for j, column in enumerate(setting.columns)
             if column.levels or (column.labels and j in choices.factors | choices.imputers.keys())
         ]
+        self._ordered = ordered_by_default(setting, choices)
+        self._odds_check = functools.lru_cache(1)(functools.partial(OddsCheck, setting, choices))
         # Whether a column is complete decides if its interactions can be predictors.
         terms = [term for target in targets for term in target.terms]
         terms += [term for own in choices.selection.values() for term in own]
@@ -112,6 +117,11 @@ class FactFinder:
         """Whether the candidates are more than so many rows can bear."""
         return self._candidate_width > bearable(observed_rows)
 
+    def _with_odds_checked(self, facts: Facts, batch: Batch, r: int) -> Facts:
+        if not (targets := self._ordered.intersection(facts.used, facts.incomplete)):
+            return facts
+        return facts._replace(disproportionate=self._odds_check(targets, facts.used).contradicted(batch, r))
+
     def of(self, batch: Batch) -> list[Facts]:
         """Those of each replication."""
         complete: dict[int, set[int]] = {}
@@ -137,7 +147,7 @@ class FactFinder:
 
         curvable = self.candidates if self._choices.baseline is None and not self._selections else []
         targets = self._setting.incomplete & self._own if self._setting.analysed else self._setting.incomplete
-        is_curved = needs_square(batch, curvable, targets, self._own)
+        bends = find_bends(batch, curvable, targets, self._own)
 
         def find(r: int) -> Facts:
             own, incomplete = batch[r : r + 1], self._setting.incomplete - complete.get(r, set())
@@ -145,14 +155,15 @@ class FactFinder:
             if must_choose[r]:
                 helpers = choose_auxiliary(own, helpers, self._own)
             verdict = Verdict.joined(judge_columns(own, *selection) for selection in self._selections)
-            squared = tuple(j for j in is_curved[r].nonzero()[0].tolist() if j in helpers)
-            # These are complete here, even if other replications have holes in them.
-            return self._facts(helpers + guides, incomplete.difference(squared))._replace(
-                unseen=frozenset(unseen.get(r, ())), verdict=verdict, squared=squared
+            own_bends = tuple(bend for bend in bends.get(r, ()) if bend.inputs <= self._own.union(helpers))
+            return self._facts(helpers + guides, incomplete)._replace(
+                unseen=frozenset(unseen.get(r, ())), verdict=verdict, bends=own_bends
             )
 
         usual = self._facts(self._helpers(self._setting.incomplete) + guides, self._setting.incomplete)
-        is_special = must_choose | is_curved.any(axis=1) | bool(self._selections)
-        return [
-            find(r) if is_special[r] or r in complete or r in unseen else usual for r in range(len(batch))
-        ]
+        is_special = must_choose | bool(self._selections)
+        is_special[[*complete, *unseen, *bends]] = True
+        found = [find(r) if is_own else usual for r, is_own in enumerate(is_special.tolist())]
+        if self._ordered:
+            return [self._with_odds_checked(facts, batch, r) for r, facts in enumerate(found)]
+        return found

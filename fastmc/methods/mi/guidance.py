@@ -9,6 +9,7 @@ from fastmc.core.batch import Batch
 from fastmc.core.functions import compiling
 from fastmc.formulas.expressions import Design, Expression, variable
 from fastmc.formulas.rewriting import factorise, substitute
+from fastmc.methods.mi.bends import Bend
 from fastmc.methods.mi.coding import Coding
 from fastmc.methods.mi.compatibility import Hazard, Target
 from fastmc.methods.mi.knowledge import UNBOUNDED, Knowledge
@@ -201,4 +202,4 @@ class Guidance:
 
 
 def is_passive(term: Expression, incomplete: frozenset[int]) -> bool:
-    return not term.inputs.isdisjoint(incomplete)
+    return not (isinstance(term, Bend) or term.inputs.isdisjoint(incomplete))

@@ -11,16 +11,18 @@ from fastmc.errors import InputError
 from fastmc.formulas.expressions import Design, Expression, variable
 from fastmc.formulas.rewriting import is_linear
 from fastmc.methods.method import Setting
+from fastmc.methods.mi.bends import Bend
 from fastmc.methods.mi.choices import Choices, Terms
 from fastmc.methods.mi.coding import Coding, code_column
 from fastmc.methods.mi.compatibility import Hazard, Target
 from fastmc.methods.mi.facts import Facts, positions
 from fastmc.methods.mi.guidance import Guidance, is_passive
 from fastmc.methods.mi.hazards import nelson_aalen
+from fastmc.methods.mi.running import coefficients_of
 from fastmc_kernels import IMPUTERS, Kind, Plan
 from fastmc_kernels.compatible.state import BY_IMPUTER
 from fastmc_kernels.compiler.jit import Flags, Floats
-from fastmc_kernels.imputers import DEFAULTS
+from fastmc_kernels.imputers import DEFAULTS, POLYREG
 
 COMPATIBLE, COMPUTED = "compatible", "computed"  # each stands for an imputer's name
 _HOLE = -1.0  # stands for a missing label, where that counts as a level
@@ -45,11 +47,13 @@ class ImputationModel:
         self.imputers = [coding.imputer for coding in self._codings.values()]
         self.samplers = self._choose_samplers()
         self._check_factors()
+        # A sampler needs every term of its column to follow it, which a bend does not.
+        self.bends = [bend for bend in facts.bends if bend.inputs.isdisjoint(self.samplers)]
 
         equations = {j: self._as_inputs(terms) for j, terms in choices.outcome_terms.items()}
         predictors = equations | {j: self._as_named(terms) for j, terms in choices.predictors.items()}
         selection = {j: self._as_inputs(terms) for j, terms in choices.selection.items()}
-        further = self._further_terms(facts) if choices.predicts else []
+        further = self._further_terms() if choices.predicts else []
         by_default = list(dict.fromkeys([*map(variable, self.used), *further]))
         named = [term for terms in (*predictors.values(), *selection.values()) for term in terms]
         self.inputs = list(dict.fromkeys([*by_default, *named]))
@@ -64,6 +68,7 @@ class ImputationModel:
             choices.donors,
         )
         self.plan.selection[:, [bool(term.inputs & facts.verdict.left_out) for term in self.inputs]] = False
+        self.freed = {j: self._free_slopes(j) for j in sorted(facts.disproportionate - self.samplers.keys())}
 
         guidance = Guidance(
             self.inputs, self._codings, self.incomplete, choices.knowledge, self.target, self.samplers
@@ -85,6 +90,14 @@ class ImputationModel:
         if self.target and choices.imputer_of(j) is None and (own := self.target.outcome_imputer(j)):
             choices = dataclasses.replace(choices, imputers={j: own})
         return code_column(j, column, stored, choices, j in self.incomplete)
+
+    def _free_slopes(self, j: int) -> bool:
+        """Give each level of an ordered column its own slopes; returns False if those are too many."""
+        place, imputer = self.used.index(j), IMPUTERS.records[POLYREG]
+        if coefficients_of(self.plan, place) > imputer.most_coefficients:
+            return False
+        self.imputers[place], self.plan.imputers[place] = imputer, POLYREG
+        return True
 
     def _choose_samplers(self) -> dict[int, int]:
         if self.target is None:
@@ -130,7 +143,7 @@ class ImputationModel:
                 taken.append(own)
         return taken
 
-    def _further_terms(self, facts: Facts) -> list[Expression]:
+    def _further_terms(self) -> list[Expression]:
         knowledge, further = self.choices.knowledge, []
         for target in self._targets:
             further += self._as_inputs(target.terms, target is self.target or target.is_gated)
@@ -138,7 +151,7 @@ class ImputationModel:
                 further += [hazard, *self._events(target)]
         if self.target:
             further += self._as_inputs(self.target.outcome[:1], passively=True)
-        further += [variable(j) * variable(j) for j in facts.squared]
+        further += self.bends
         passive = [knowledge.as_term(variable(j)) for j in knowledge.derived if j not in self.used]
         for j in knowledge.applies.keys() - knowledge.derived.keys():
             passive += knowledge.stand_ins(j, self._setting.columns[j])
@@ -227,6 +240,8 @@ class ImputationModel:
         for place, term in self._fixed.items():
             if isinstance(term, Hazard):
                 values[:, place] = nelson_aalen(term, batch, self.choices.knowledge.ignore)
+            elif isinstance(term, Bend):
+                values[:, place] = term.values(batch)
         return Batch(self.columns, values, observed)
 
     def decode(self, imputed: Floats, data: Batch, batch: Batch, shifts: bool) -> None:

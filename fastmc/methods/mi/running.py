@@ -40,14 +40,19 @@ def combined(outcomes: Iterable[Outcome]) -> Outcome:
     return whole
 
 
+def coefficients_of(plan: Plan, j: int) -> int:
+    """Of a model with slopes for each of the column's levels but the first."""
+    widths = np.maximum(plan.levels - 1, 1)
+    return int(widths[j] * (1 + widths @ plan.predictors[j]))
+
+
 def check_size(plan: Plan, names: list[str], has_holes: Flags) -> None:
     """Refuse a model that is past its imputer's limit."""
-    widths = np.maximum(plan.levels - 1, 1)
     for j in np.flatnonzero(has_holes).tolist():
         limit = IMPUTERS.records[plan.imputers[j]].most_coefficients
-        if (coefficients := widths[j] * (1 + widths @ plan.predictors[j])) > limit:
+        if (coefficients := coefficients_of(plan, j)) > limit:
             raise InputError(
-                f"imputing the {widths[j] + 1} levels of {names[j]!r} takes {coefficients:,} coefficients "
+                f"imputing the {plan.levels[j]} levels of {names[j]!r} takes {coefficients:,} coefficients "
                 f"and the limit is {limit:,}; merge levels, name fewer predictors for it, or carry it"
             )
 
