@@ -59,7 +59,8 @@ class OddsCheck:
     def misfits(self, batch: Batch, r: int) -> dict[int, float]:
         """Each target's largest misfit that is beyond chance in replication r, or 0."""
         step, found = batch.values.shape[2] // _MOST_ROWS | 1, {}
-        values, observed = (np.ascontiguousarray(own[r, :, ::step]) for own in (batch.values, batch.observed))
+        values = np.ascontiguousarray(batch.values[r, :, ::step])
+        observed = np.ascontiguousarray(batch.observed[r, :, ::step])
         design = standardised_rows(values, observed, self._owners, self._levels)
         for j, critical in zip(self._targets, self._critical, strict=True):
             if not batch.observed[r, j].all():

@@ -61,6 +61,12 @@ def _worst_misfit(x: Floats, ranks: Floats, n: int, cuts: int, critical: Floats)
             variance = max(cross[t, t] - solve_lower(work.factor, k + cuts, derivative), 0.0) + _ONE_CASE
             score = dot(x[t], residual, n)
             if score**2 > critical[t] ** 2 * variance:
+                # At a rare cut S has a long tail, from a few cases that the model finds very unlikely.
+                squares = 0.0
+                for i in range(n):
+                    squares += (x[t, i] * residual[i]) ** 2
+                variance += max(squares - cross[t, t], 0.0)
+            if score**2 > critical[t] ** 2 * variance:
                 worst = max(worst, abs(score) / (n * min(1.0, math.sqrt(share * (1 - share)) / _RARE_SD)))
     return worst
 
