@@ -27,6 +27,7 @@ _LEAST_CASES = 30
 _CASES_PER_ROW = 5  # of what is allowed for
 _MOST_BENDS = 8  # for one target
 _MOST_MULTIPLIED = 4  # of the helpers that tell most of its holes
+_TESTED_IN_ALL, _TESTED_AT_LEAST = 200, 6  # such helpers, over all targets and for each
 _SKEWED = 0.8
 _MARGIN = 0.02  # of the way from the short end to the mean, where a logarithm has no natural origin
 
@@ -229,6 +230,7 @@ def needed_bends(
     replications, p, n = values.shape
     chosen, (basis, rows) = np.full((replications, len(targets), _MOST_BENDS, 2), NO_BEND), _scratch(n)
     seen, evidence = zero_rows(len(targets), n), np.zeros((len(targets), p))
+    tested = max(_TESTED_IN_ALL // len(targets), _TESTED_AT_LEAST)
     for r in range(replications):
         data = _Data(values[r], observed[r], basis, rows)
         for t, j in enumerate(targets):
@@ -239,5 +241,5 @@ def needed_bends(
             for t in range(len(targets)):
                 evidence[t, c] = _evidence_on_holes(basis, rank, seen[t], n) if rank > 1 else 0.0
         for t, j in enumerate(targets):
-            _choose_bends(data, j, _drivers(evidence[t]), given, chosen[r, t])
+            _choose_bends(data, j, _drivers(evidence[t])[:tested], given, chosen[r, t])
     return chosen
