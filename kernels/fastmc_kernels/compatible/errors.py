@@ -9,11 +9,11 @@ import math
 import numpy as np
 
 from fastmc_kernels.chained.chain import Chain
-from fastmc_kernels.compatible.spreads import draw_spread, spread_by_row, within_reach
+from fastmc_kernels.compatible.spreads import draw_spread, spread_by_row, within_reach, witnesses
 from fastmc_kernels.compatible.state import COMPONENTS, State
 from fastmc_kernels.compiler.jit import Floats, Generator, inlined, routine
 from fastmc_kernels.compiler.lanes import WIDTH, Lanes, load, maximum, splat, store, total
-from fastmc_kernels.numerics.linalg import predict
+from fastmc_kernels.numerics.linalg import dot, predict
 from fastmc_kernels.numerics.special import exp, log
 
 _NOT_NORMAL = 16.0  # Jarque and Bera's statistic, which is chi-squared on 2 df
@@ -58,17 +58,18 @@ def _step_mixture(state: State, values: Floats, n: int) -> None:
 
 
 @routine
-def _standardise(state: State, values: Floats, n: int) -> tuple[float, float]:
-    """Divide by their root mean square; returns that, and Jarque and Bera's statistic."""
+def _departure(values: Floats, weight: Floats, n: int) -> float:
+    """Jarque and Bera's statistic."""
+    cases = dot(weight, weight, n)
+    mean = dot(values, weight, n) / cases
     second = third = fourth = splat(0.0)
     for i in range(0, n, WIDTH):
-        square = load(values, i) * load(values, i) * load(state.weight, i)
-        second, third, fourth = second + square, third + square * load(values, i), fourth + square * square
-    sd = math.sqrt(total(second) / state.informing)
-    for i in range(0, n, WIDTH):
-        store(values, i, load(values, i) * (1.0 / sd))
-    skewness, kurtosis = total(third) / state.informing / sd**3, total(fourth) / state.informing / sd**4
-    return sd, state.informing * (skewness**2 / 6.0 + (kurtosis - 3.0) ** 2 / 24.0)
+        value = (load(values, i) - mean) * load(weight, i)
+        square = value * value
+        second, third, fourth = second + square, third + square * value, fourth + square * square
+    variance = total(second) / cases
+    skewness, kurtosis = total(third) / cases / variance**1.5, total(fourth) / cases / variance**2
+    return cases * (skewness**2 / 6.0 + (kurtosis - 3.0) ** 2 / 24.0)
 
 
 @routine
@@ -83,8 +84,12 @@ def draw_errors(rng: Generator, chain: Chain, state: State, size: int) -> None:
         spread_by_row(chain, state.spreads[-1], state.latent[1])
         for i in range(0, n, WIDTH):
             store(residuals, i, load(residuals, i) / load(state.latent, 1, i))
-    (errors.sd, departure), was_mixture = _standardise(state, residuals, n), errors.is_mixture
-    errors.is_mixture = departure > _NOT_NORMAL
+    for i in range(0, n, WIDTH):
+        store(residuals, i, load(residuals, i) * load(state.weight, i))
+    errors.sd, was_mixture = math.sqrt(dot(residuals, residuals, n) / state.informing), errors.is_mixture
+    for i in range(0, n, WIDTH):
+        store(residuals, i, load(residuals, i) * (1.0 / errors.sd))
+    errors.is_mixture = _departure(residuals, witnesses(state, n), n) > _NOT_NORMAL
     if errors.is_mixture and not was_mixture:
         for k, (share, mean, sd) in enumerate(_START):
             _set_component(errors, k, share, mean, sd)

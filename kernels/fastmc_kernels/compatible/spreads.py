@@ -8,7 +8,7 @@ import math
 
 from fastmc_kernels.chained.chain import Chain
 from fastmc_kernels.compatible.state import MOST_SPREAD_ROWS, State
-from fastmc_kernels.compiler.jit import Floats, Generator, inlined, routine
+from fastmc_kernels.compiler.jit import Floats, Generator, inlined, routine, view
 from fastmc_kernels.compiler.lanes import WIDTH, Lanes, load, maximum, minimum, splat, store, total
 from fastmc_kernels.numerics.linalg import (
     cholesky,
@@ -25,6 +25,7 @@ from fastmc_kernels.numerics.newton import draw_parameters
 from fastmc_kernels.numerics.special import exp
 
 _CLEAR = 3.5  # standard errors
+_LEAST_WITNESSES = 50
 _WIDEST = 2.5  # the most that a log SD differs from the usual one
 _LARGEST_SCORE, _SCORINGS = 5.0, 6
 
@@ -34,15 +35,24 @@ def within_reach(log_sd: Lanes) -> Lanes:
     return minimum(_WIDEST, maximum(-_WIDEST, log_sd))
 
 
+@view
+def witnesses(state: State, n: int) -> Floats:
+    """The rows that must bear out a wider model: the whole ones, unless they are few.
+
+    Imputations that have yet to fit their rows would call for one, and then be excused by it.
+    """
+    return state.is_whole if dot(state.is_whole, state.is_whole, n) >= _LEAST_WITNESSES else state.weight
+
+
 @routine
-def _evidence(state: State, row: Floats, sizes: Floats, n: int) -> float:
+def _evidence(row: Floats, weight: Floats, cases: float, sizes: Floats, n: int) -> float:
     """The squared z statistic of a row's relation to the centred, standardised sizes (Koenker 1981)."""
     sums = squares = products = splat(0.0)
     for i in range(0, n, WIDTH):
-        weighted = load(state.weight, i) * load(row, i)
+        weighted = load(weight, i) * load(row, i)
         sums, squares = sums + weighted, squares + weighted * load(row, i)
         products += weighted * load(sizes, i)
-    spread = total(squares) - total(sums) ** 2 / state.informing
+    spread = total(squares) - total(sums) ** 2 / cases
     return total(products) ** 2 / spread if spread > 1e-6 else 0.0
 
 
@@ -55,15 +65,17 @@ def _choose_rows(chain: Chain, state: State, residuals: Floats, size: int) -> in
         state.work.gradient,
         state.spread_rows[-1],
     )
+    weight = witnesses(state, n)
+    cases = dot(weight, weight, n)
     for i in range(0, n, WIDTH):
-        store(sizes, i, abs(load(residuals, i)) * load(state.weight, i))
-    mean = state.small.theta[0] = dot(sizes, state.weight, n) / state.informing
-    scale = 1.0 / math.sqrt(dot(sizes, sizes, n) / state.informing - mean**2)
+        store(sizes, i, abs(load(residuals, i)) * load(weight, i))
+    mean = state.small.theta[0] = dot(sizes, weight, n) / cases
+    scale = 1.0 / math.sqrt(dot(sizes, sizes, n) / cases - mean**2)
     for i in range(0, n, WIDTH):
         store(sizes, i, (load(sizes, i) - mean) * scale)
     for t, r in enumerate(state.listed[:size]):
         is_data = 0 < r < len(chain.design) and chain.rows[r].column < state.analysis.columns
-        evidence[t] = _evidence(state, chain.design[r], sizes, n) if is_data else 0.0
+        evidence[t] = _evidence(chain.design[r], weight, cases, sizes, n) if is_data else 0.0
     for count in range(1, MOST_SPREAD_ROWS):
         best = 0
         for t in range(size):
