@@ -20,7 +20,7 @@ def _unmodelled(model: ImputationModel, target: Target, columns: Sequence[Column
             term = knowledge.as_term(own)
         needs = [(j, term) for j in target.in_outcome | knowledge.written_out(own).inputs]
         needs += [(j, variable(outcome)) for j in term.inputs for outcome in target.in_outcome]
-        if term.inputs and not all(model.knows(*need) for need in needs):
+        if term.inputs and not all(model.predictors.knows(j, own, j in model.samplers) for j, own in needs):
             yield label
 
 

@@ -1,23 +1,22 @@
 """An imputation model: an imputer and predictors for each column, as a plan for the kernels."""
 
 import dataclasses
-from collections.abc import Iterable
 
 import numpy as np
 
 from fastmc.core.batch import Batch
 from fastmc.core.text import quoted
 from fastmc.errors import InputError
-from fastmc.formulas.expressions import Design, Expression, variable
-from fastmc.formulas.rewriting import is_linear
+from fastmc.formulas.expressions import Design
 from fastmc.methods.method import Setting
 from fastmc.methods.mi.bends import Bend
-from fastmc.methods.mi.choices import Choices, Terms
+from fastmc.methods.mi.choices import Choices
 from fastmc.methods.mi.coding import Coding, code_column
 from fastmc.methods.mi.compatibility import Hazard, Target
 from fastmc.methods.mi.facts import Facts, positions
 from fastmc.methods.mi.guidance import Guidance, is_passive
 from fastmc.methods.mi.hazards import nelson_aalen
+from fastmc.methods.mi.predictors import Predictors
 from fastmc.methods.mi.running import coefficients_of
 from fastmc_kernels import IMPUTERS, Kind, Plan
 from fastmc_kernels.compatible.state import BY_IMPUTER
@@ -29,7 +28,7 @@ _HOLE = -1.0  # stands for a missing label, where that counts as a level
 
 
 class ImputationModel:
-    """By default a column is predicted from all others, and from the analyses' further terms.
+    """The model of one kind of data set, and the way from the data to the chain and back.
 
     The chain's columns are `inputs`: first the data's columns in `used`, then the terms. `columns`,
     `imputers` and the plan go by these places; all else goes by the data's positions. `target` is the
@@ -39,8 +38,8 @@ class ImputationModel:
     def __init__(self, setting: Setting, choices: Choices, facts: Facts) -> None:
         self._setting, self.choices, self.used = setting, choices, facts.used
         self.incomplete = facts.incomplete
-        self._targets = [Target(analysis, setting.columns, choices) for analysis in setting.regressions]
-        self.target = next((one for one in self._targets if one.needs_compatibility(self.incomplete)), None)
+        targets = [Target(analysis, setting.columns, choices) for analysis in setting.regressions]
+        self.target = next((one for one in targets if one.needs_compatibility(self.incomplete)), None)
         self.rescaled = self.target.rescale(self.incomplete) if self.target else {}
         self._codings = {j: self._code(j, facts) for j in self.used}
         self.columns = tuple(coding.column for coding in self._codings.values())
@@ -50,20 +49,16 @@ class ImputationModel:
         # A sampler needs every term of its column to follow it, which a bend does not.
         self.bends = [bend for bend in facts.bends if bend.inputs.isdisjoint(self.samplers)]
 
-        equations = {j: self._as_inputs(terms) for j, terms in choices.outcome_terms.items()}
-        predictors = equations | {j: self._as_named(terms) for j, terms in choices.predictors.items()}
-        selection = {j: self._as_inputs(terms) for j, terms in choices.selection.items()}
-        further = self._further_terms() if choices.predicts else []
-        by_default = list(dict.fromkeys([*map(variable, self.used), *further]))
-        named = [term for terms in (*predictors.values(), *selection.values()) for term in terms]
-        self.inputs = list(dict.fromkeys([*by_default, *named]))
-        self.places = {expression: place for place, expression in enumerate(self.inputs)}
+        self.predictors = Predictors(
+            choices, setting.columns, self._codings, facts, targets, self.target, self.bends
+        )
+        self.inputs, self.places = self.predictors.inputs, self.predictors.places
         extra = len(self.inputs) - len(self.used)
         self.plan = Plan(
             np.array([*map(IMPUTERS.number, self.imputers)] + [DEFAULTS[Kind.CONTINUOUS]] * extra, np.int64),
             np.array([column.levels for column in self.columns] + [0] * extra, np.int64),
-            self._matrix(predictors, len(by_default) if choices.predicts else 0),
-            self._matrix(selection, len(by_default)),
+            self.predictors.of_values,
+            self.predictors.of_selection,
             np.array([choices.delta.get(j, 0.0) for j in self.used] + [0.0] * extra, np.float64),
             choices.donors,
         )
@@ -114,78 +109,6 @@ class ImputationModel:
                 raise InputError(
                     f"{column.name!r} is a factor here, but {coding.imputer.name} imputes other values too"
                 )
-
-    def _is_dummy(self, term: Expression) -> bool:
-        return len(term.inputs) == 1 and self._codings[min(term.inputs)].column.levels > 0
-
-    def _as_inputs(self, terms: Iterable[Expression], passively: bool = False) -> list[Expression]:
-        """What an imputation model can take of an analysis's terms.
-
-        A term of complete columns is taken as it is. For one with an incomplete column its columns stand in,
-        unless it is to follow them `passively`; so does a categorical column for its dummies.
-        """
-        taken: list[Expression] = []
-        for term in terms:
-            changes = is_passive(term, self.incomplete)
-            if self._is_dummy(term) or (changes and (is_linear(term) or not passively)):
-                taken += [variable(j) for j in sorted(term.inputs)]
-            elif term.inputs:
-                taken.append(term)
-        return list(dict.fromkeys(taken))
-
-    def _as_named(self, terms: Iterable[Expression]) -> list[Expression]:
-        """The predictors that an option names."""
-        knowledge, taken = self.choices.knowledge, []
-        for term in terms:
-            if (j := term.column) is not None and j in knowledge.applies and j not in knowledge.derived:
-                taken += self._as_inputs(knowledge.stand_ins(j, self._setting.columns[j]), passively=True)
-            elif (own := knowledge.as_term(term)).inputs:
-                taken.append(own)
-        return taken
-
-    def _further_terms(self) -> list[Expression]:
-        knowledge, further = self.choices.knowledge, []
-        for target in self._targets:
-            further += self._as_inputs(target.terms, target is self.target or target.is_gated)
-            if self.choices.baseline is None and (hazard := target.hazard(self.incomplete)):
-                further += [hazard, *self._events(target)]
-        if self.target:
-            further += self._as_inputs(self.target.outcome[:1], passively=True)
-        further += self.bends
-        passive = [knowledge.as_term(variable(j)) for j in knowledge.derived if j not in self.used]
-        for j in knowledge.applies.keys() - knowledge.derived.keys():
-            passive += knowledge.stand_ins(j, self._setting.columns[j])
-        curved = [term for term in passive if not is_linear(term)]
-        return further + self._as_inputs(curved, passively=True)
-
-    def _events(self, target: Target) -> list[Expression]:
-        """The event as a term of its own, where the column that it comes from would say more."""
-        event = target.outcome[1]
-        is_all = self._is_dummy(event) and (
-            target is self.target or self._codings[min(event.inputs)].column.levels == 2
-        )
-        return [] if is_all or not event.inputs else [event]
-
-    def _silent(self) -> set[int]:
-        """The columns that by default predict nothing, since terms stand in for them."""
-        knowledge = self.choices.knowledge
-        silent = {*knowledge.applies, *knowledge.by}
-        for target in self._targets:
-            if self.choices.baseline is None and target is not self.target and target.hazard(self.incomplete):
-                silent |= Design([target.outcome[0], *self._events(target)]).inputs - target.covariates
-        return silent
-
-    def _matrix(self, chosen: Terms, by_default: int) -> Flags:
-        flags, silent = np.zeros((len(self.inputs), len(self.inputs)), bool), self._silent()
-        flags[: len(self.used), :by_default] = True
-        flags[:, [place for place, j in enumerate(self.used) if j in silent]] = False
-        for place, j in enumerate(self.used):
-            if j in chosen:
-                flags[place] = False
-                flags[place, [self.places[term] for term in chosen[j]]] = True
-        for place, term in enumerate(self.inputs):  # nothing predicts its own parts
-            flags[[self.places[variable(j)] for j in term.inputs], place] = False
-        return flags
 
     @property
     def lacks_exclusion(self) -> bool:
@@ -264,23 +187,3 @@ class ImputationModel:
     def recodes(self) -> bool:
         is_shifted = not self.samplers.keys().isdisjoint(self.choices.delta)
         return is_shifted or bool(self.rescaled) or any(coding.stored for coding in self._codings.values())
-
-    def knows(self, j: int, term: Expression) -> bool:
-        """Whether the imputations of column j allow for a term."""
-        k = min(term.inputs) if len(term.inputs) == 1 else -1
-        if k in self._codings and (self._is_dummy(term) or len(self._setting.columns[k].labels) == 2):
-            term = variable(k)  # whose dummies span every function of it
-        if j not in self._codings or j not in self.incomplete or term.column == j or not term.inputs:
-            return True
-        if term not in self.places:
-            return (
-                term.column is None
-                and is_linear(term)
-                and all(self.knows(j, variable(k)) for k in term.inputs)
-            )
-        is_stood_in_for = term.column in self._silent() and j not in self.choices.predictors
-        return (
-            j in self.samplers
-            or is_stood_in_for
-            or self.plan.predictors[self.used.index(j), self.places[term]]
-        )
