@@ -10,7 +10,7 @@ from fastmc_kernels.chained.gram import start_gram, update_gram
 from fastmc_kernels.chained.plan import Plan
 from fastmc_kernels.chained.schedule import nested_schedule
 from fastmc_kernels.chained.sweeps import NO_COLUMN, record_trace, start, visit_step
-from fastmc_kernels.compatible.samplers import OUTCOME_MODELS, START, sample
+from fastmc_kernels.compatible.samplers import OUTCOME_MODELS, PAIR, START, sample
 from fastmc_kernels.compatible.state import BY_IMPUTER, TIME, Analysis, State, new_state
 from fastmc_kernels.compiler.jit import Flags, Floats, Generator, Integers, kernel, routine
 from fastmc_kernels.compiler.sockets import reference_to
@@ -97,8 +97,20 @@ def _install(chain: Chain, state: State, j: int, keeps_gram: bool) -> int:
 
 
 @routine
+def _move_pairs(rng: Generator, chain: Any, state: Any, step: int, keeps_gram: bool) -> None:
+    """Those that begin with the step's column. An image whose terms are not finite is never kept."""
+    j = chain[0].schedule.columns[step]
+    for pair in state[0].analysis.pairs:
+        if pair[0] == j:
+            state[0].margins[j].partner = pair[1]
+            sample(PAIR, rng, chain, state, step, True)
+            for member in pair:
+                _install(chain[0], state[0], member, keeps_gram)
+
+
+@routine
 def _sweep(
-    rng: Generator, chain: Any, state: Any, judge: Judge, is_first: bool, tolerance: float
+    rng: Generator, chain: Any, state: Any, judge: Judge, iteration: int, tolerance: float
 ) -> tuple[int, int]:
     steps, analysis = chain[0].schedule.columns, state[0].analysis
     keeps_gram = has_outcome_models = False
@@ -106,7 +118,7 @@ def _sweep(
         keeps_gram |= analysis.samplers[j] == BY_IMPUTER
     for step, j in enumerate(steps):
         column, sampler = chain[0].columns[j], analysis.samplers[j]
-        column.is_first_sweep, column.tolerance = is_first, tolerance
+        column.is_first_sweep, column.tolerance = iteration == 0, tolerance
         if BY_IMPUTER < sampler < TIME and not has_outcome_models:
             status, has_outcome_models = sample(OUTCOME_MODELS, rng, chain, state, step, True), True
             if status != OK:
@@ -119,6 +131,8 @@ def _sweep(
             term = _install(chain[0], state[0], analysis.status, keeps_gram)
         if term != NONE:
             return SINGULAR, term
+        if iteration % 2:
+            _move_pairs(rng, chain, state, step, keeps_gram)
         for program in analysis.outcomes.flat:
             has_outcome_models &= not state[0].guide.programs.reads[program, j]
     return OK, NO_COLUMN
@@ -138,7 +152,7 @@ def _run_chains(
             if status != OK:
                 break
             tolerance = FINAL_DRAW if iteration == iterations - 1 else INTERMEDIATE_DRAW
-            status, culprit = _sweep(rng, chain_reference, state_reference, judge, iteration == 0, tolerance)
+            status, culprit = _sweep(rng, chain_reference, state_reference, judge, iteration, tolerance)
             if trace.shape[2]:
                 record_trace(chain, trace[i, iteration])
         if status != OK:

@@ -200,6 +200,17 @@ def test_overdispersed_counts_are_not_blamed_on_the_covariate():
     assert_calibrated("normal", (counts, "y ~ x + z", "poisson", "x"), {"x": MCAR}, se="robust")
 
 
+def test_a_product_whose_columns_are_missing_together():
+    rng, x, z, e = normals(7)
+    table = pd.DataFrame({"x": x, "z": z, "y": 2 * x * z + x + e})
+    table.loc[rng.random(ROWS) < expit(table.y / 3 - 1.3), ["x", "z"]] = np.nan
+    rows = imputed(table, "y ~ x * z", "x")
+    high = rows.index[rows.y > 4]
+    # Either both are large or both are small, and a chain that cannot cross keeps its start's share of each.
+    assert (rows.x[high] > 0).mean() == pytest.approx((x[high] > 0).mean(), abs=0.03)
+    assert stats.ks_2samp(rows.x, x[rows.index]).statistic < 0.035
+
+
 GROUPS = {"z": {"expression": "v > 0"}}
 
 

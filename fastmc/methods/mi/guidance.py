@@ -1,5 +1,6 @@
 """What a guided chain is told beyond its plan: passive terms, rules, and the analysis to suit."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ from fastmc.methods.mi.compatibility import Hazard, Target
 from fastmc.methods.mi.knowledge import UNBOUNDED, Knowledge
 from fastmc_kernels import FAMILIES, GAUSSIAN
 from fastmc_kernels.compatible import state
-from fastmc_kernels.compatible.samplers import OUTCOME_MODELS, SAMPLER, START
+from fastmc_kernels.compatible.samplers import OUTCOME_MODELS, PAIR, SAMPLER, START
 from fastmc_kernels.compiler.jit import Flags, Floats, Integers
 from fastmc_kernels.families.family import BASELINE, DENSITY, DISPERSION, FIT
 from fastmc_kernels.guided.guide import NONE, Guide, Programs
@@ -132,6 +133,17 @@ class Guidance:
             moving.append((place, level, parts.setdefault(part, len(parts)), self._program(cofactor)))
         return moving
 
+    def _pairs(self) -> list[tuple[int, ...]]:
+        """The places of the drawn numbers that share a term. One that a rule reads moves only alone."""
+        numbers = {
+            j for j, sampler in self._samplers.items() if sampler in (state.NUMBER, state.NORMAL_NUMBER)
+        }
+        numbers -= Design(rule.expression for rule in self._rules).inputs
+        pairs = {
+            pair for term in self._inputs for pair in itertools.combinations(sorted(term.inputs & numbers), 2)
+        }
+        return [tuple(self._places[j] for j in pair) for pair in sorted(pairs)]
+
     def _describe(self, target: Target | None) -> state.Analysis:
         size = len(self._inputs)
         samplers, (first_part, first_moving) = (
@@ -170,6 +182,7 @@ class Guidance:
             first_part,
             first_moving,
             _integers(parts),
+            _integers(self._pairs()).reshape(-1, 2),
             np.array(moving, state.MOVING),
         )
 
@@ -179,7 +192,12 @@ class Guidance:
             with compiling(f"the family {FAMILIES.records[self.analysis.family].name}"):
                 for socket in (FIT, DENSITY, BASELINE, DISPERSION):
                     socket.load(self.analysis.family)
-            for number in {START, OUTCOME_MODELS, *self._samplers.values()}:
+            for number in {
+                START,
+                OUTCOME_MODELS,
+                *self._samplers.values(),
+                *([PAIR] if self.analysis.pairs.size else []),
+            }:
                 SAMPLER.load(number)
 
     def rows_of(self, batch: Batch) -> tuple[Flags, Floats]:

@@ -4,40 +4,27 @@ With the covariate's parts u, each linear predictor is c_0 + c'u, and the auxili
 quadratic in u. The coefficients are found once for each recipient, so a candidate costs little.
 """
 
-from fastmc_kernels.chained.chain import Chain, missing_cases
+from fastmc_kernels.chained.chain import Chain
 from fastmc_kernels.compatible.errors import add_error_densities
+from fastmc_kernels.compatible.recipients import (
+    face_the_label,
+    gather_bends,
+    gather_completed,
+    gather_precisions,
+)
 from fastmc_kernels.compatible.stacking import bend_of
-from fastmc_kernels.compatible.state import CHUNK, Auxiliaries, State
+from fastmc_kernels.compatible.state import Auxiliaries, State
 from fastmc_kernels.compatible.yeo_johnson import power_of
 from fastmc_kernels.compiler.jit import Floats, Generator, inlined, routine
 from fastmc_kernels.compiler.lanes import WIDTH, Lanes, load, maximum, padded, splat, store, where
 from fastmc_kernels.families.family import add_log_densities
 from fastmc_kernels.guided.guide import run_program
-from fastmc_kernels.numerics.linalg import fill, gather, predict
+from fastmc_kernels.numerics.linalg import fill, predict
 from fastmc_kernels.numerics.special import exp, log_expit
 
 IMPOSSIBLE = -1e300
 # The rows of Recipients.rows. Samplers have those from FREE on.
 _ETA, _LOG_SD, CHOSEN, FREE = range(4)
-
-
-@inlined
-def step_size(chain: Chain, step: int) -> int:
-    """The number of holes that a step takes."""
-    schedule = chain.schedule
-    return schedule.bounds[step + 1] - schedule.bounds[step] or chain.columns[schedule.columns[step]].missing
-
-
-@routine
-def list_recipients(chain: Chain, state: State, step: int, first: int) -> int:
-    """List the chunk of a step's holes that begins with its `first`; returns their number."""
-    schedule, own, size = chain.schedule, state.recipients, min(step_size(chain, step) - first, CHUNK)
-    cases, listed = missing_cases(chain, schedule.columns[step]), schedule.holes[schedule.bounds[step] :]
-    takes_all = schedule.bounds[step + 1] == schedule.bounds[step]
-    for i in range(size):
-        own.holes[i] = first + i if takes_all else listed[first + i]
-        own.cases[i] = cases[own.holes[i]]
-    return size
 
 
 @routine
@@ -71,39 +58,21 @@ def _add_auxiliary(state: State, residual: Floats, precisions: Floats, parts: in
 
 
 @routine
-def _face_the_label(chain: Chain, state: State, r: int, size: int, odds: Floats) -> None:
-    """Make a dummy's log-odds those of its own value, and zero where an earlier one has settled that."""
-    design = state.recipients.design
-    for i in range(0, size, WIDTH):
-        sign = where(load(design, r, i) > 0.0, 1.0, -1.0)
-        for earlier in range(chain.columns[chain.rows[r].column].row, r):
-            sign = where(load(design, earlier, i) > 0.0, 0.0, sign)
-        for part in range(len(odds)):
-            store(odds, part, i, sign * load(odds, part, i))
-
-
-@routine
 def _gather_auxiliaries(chain: Chain, state: State, j: int, size: int, auxiliaries: Auxiliaries) -> None:
     """Here the covariate has one more part, which is its bent row."""
     own, height, residual = state.recipients, len(chain.design), state.recipients.linear[-1]
     parts, precisions = state.analysis.first_part[j + 1] - state.analysis.first_part[j] + 1, own.rows[_ETA]
-    for c, column in enumerate(chain.columns):
-        if state.margins[c].may_bend:
-            for i in range(0, size, WIDTH):
-                bent = splat(0.0) if c == j else power_of(load(own.design, column.row, i), bend_of(state, c))
-                store(own.design, height + column.row, i, bent)
+    gather_bends(chain, state, size)
+    fill(own.design[height + chain.columns[j].row], 0, padded(size), 0.0)
     for dummy in range(auxiliaries.dummies):
         odds, logit = own.odds[dummy], state.group_models[dummy]
         _split(chain, state, j, logit, 2 * height, size, odds)
         fill(odds[parts], 0, padded(size), logit[height + chain.columns[j].row])
-        _face_the_label(chain, state, state.group_rows[dummy], size, odds[: parts + 1])
+        face_the_label(chain, state, state.group_rows[dummy], size, odds[: parts + 1])
     for row in range(parts * (parts + 3) // 2):
         fill(own.quadratic[row], 0, padded(size), 0.0)
     for equation, coefficients in enumerate(state.auxiliary_models[: auxiliaries.numbers]):
-        if state.equations[equation, 1]:
-            gather(state.stacked[state.equations[equation, 0]], own.cases[:size], precisions)
-        else:
-            fill(precisions, 0, padded(size), 1.0)
+        gather_precisions(state, equation, size, precisions)
         _split(chain, state, j, coefficients, 2 * height, size, residual)
         fill(residual[parts], 0, padded(size), coefficients[height + chain.columns[j].row])
         _add_auxiliary(state, residual, precisions, parts, size)
@@ -113,11 +82,7 @@ def _gather_auxiliaries(chain: Chain, state: State, j: int, size: int, auxiliari
 def gather_evidence(chain: Chain, state: State, j: int, size: int, auxiliaries: Auxiliaries) -> None:
     """Find the coefficients, for the listed recipients."""
     analysis, outcomes, own = state.analysis, state.outcomes, state.recipients
-    cases = own.cases[:size]
-    for v in range(len(own.variables)):
-        gather(state.completed.values[v], cases, own.variables[v])
-    for r in range(len(chain.design)):
-        gather(chain.design[r], cases, own.design[r])
+    gather_completed(chain, state, size)
     for e, moving in enumerate(analysis.moving[analysis.first_moving[j] : analysis.first_moving[j + 1]]):
         r = chain.columns[moving.place].row + moving.level
         at_zero = -chain.rows[r].centre * chain.rows[r].shrink
@@ -127,8 +92,6 @@ def gather_evidence(chain: Chain, state: State, j: int, size: int, auxiliaries: 
             store(own.cofactors, e, i, load(own.stack, 0, i))
     for cause in range(len(outcomes.rows)):
         _split(chain, state, j, outcomes.coefficients[cause], len(chain.design), size, own.linear[cause])
-        for t in range(outcomes.rows.shape[1]):
-            gather(outcomes.rows[cause, t], cases, own.outcome[cause, t])
     if state.errors[0].has_spread:
         _split(chain, state, j, state.spreads[-1], len(chain.design), size, own.linear[-2])
     if auxiliaries.dummies or auxiliaries.numbers:

@@ -10,10 +10,9 @@ from fastmc_kernels.compatible.evidence import (
     choose,
     draw_uniform,
     gather_evidence,
-    list_recipients,
-    step_size,
 )
 from fastmc_kernels.compatible.logits import fit_logit
+from fastmc_kernels.compatible.recipients import list_recipients, step_size
 from fastmc_kernels.compatible.stacking import list_other_covariates, stack_listed
 from fastmc_kernels.compatible.state import CHUNK, Auxiliaries, State
 from fastmc_kernels.compiler.jit import Generator, routine

@@ -16,9 +16,8 @@ from fastmc_kernels.compatible.evidence import (
     choose,
     draw_uniform,
     gather_evidence,
-    list_recipients,
-    step_size,
 )
+from fastmc_kernels.compatible.recipients import list_recipients, step_size
 from fastmc_kernels.compatible.state import CHUNK, LATTICE, Auxiliaries, State
 from fastmc_kernels.compatible.transformation import MEANS, SCORES, SDS, as_recorded, undo_scores
 from fastmc_kernels.compiler.jit import Generator, inlined, routine

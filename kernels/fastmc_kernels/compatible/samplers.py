@@ -8,6 +8,7 @@ from fastmc_kernels.compatible.levels import draw_levels, draw_logit
 from fastmc_kernels.compatible.margins import describe_margins, find_groups
 from fastmc_kernels.compatible.numbers import draw_numbers
 from fastmc_kernels.compatible.outcome import draw_outcome_models
+from fastmc_kernels.compatible.pairs import move_pair
 from fastmc_kernels.compatible.state import BY_IMPUTER, LEVEL, NORMAL_NUMBER, NUMBER, TIME, State
 from fastmc_kernels.compatible.times import draw_hazards, draw_times
 from fastmc_kernels.compatible.transformation import draw_transformation, start_transformation
@@ -17,7 +18,7 @@ from fastmc_kernels.numerics.linalg import dot, fill
 from fastmc_kernels.status import OK
 
 # What a chain calls besides the samplers of its columns.
-START, OUTCOME_MODELS = TIME + 1, TIME + 2
+START, OUTCOME_MODELS, PAIR = range(TIME + 1, TIME + 4)
 _ROWS_PER_COEFFICIENT = 3
 _unit = Style(unit=True)
 
@@ -80,6 +81,13 @@ def time(rng: Generator, chain: Any, state: Any, step: int, refit: bool) -> int:
     return status
 
 
+@_unit
+def pair(rng: Generator, chain: Any, state: Any, step: int, refit: bool) -> int:
+    j, auxiliaries = chain[0].schedule.columns[step], draw_auxiliary_models(rng, chain[0], state[0], step)
+    move_pair(rng, chain[0], state[0], j, state[0].margins[j].partner, auxiliaries)
+    return OK
+
+
 _UNITS = {
     START: start,
     OUTCOME_MODELS: outcome_models,
@@ -87,6 +95,7 @@ _UNITS = {
     NORMAL_NUMBER: number,
     LEVEL: level,
     TIME: time,
+    PAIR: pair,
 }
 SAMPLER = Socket(
     "compatible_sampler",

@@ -48,6 +48,7 @@ MARGIN = np.dtype(
         ("knots", "f8", MOST_SEGMENTS),  # in the design's units
         # Drawn at each visit:
         ("has_spread", "i8"),
+        ("partner", "i8"),  # the column that it is moved with
         ("windows", "i8"),  # of the lattice sampler
         ("power", "f8"),
         ("slopes", "f8", MOST_SEGMENTS),
@@ -84,6 +85,7 @@ class Analysis(NamedTuple):
     first_part: Integers  # column j has parts[first_part[j] : first_part[j + 1]]
     first_moving: Integers
     parts: Integers  # programs
+    pairs: Annotated[Integers, 2]  # of numbers that a term multiplies
     moving: Annotated[np.ndarray, MOVING]
 
 
@@ -111,6 +113,7 @@ class Recipients(NamedTuple):
 
     cases: Indices
     holes: Indices  # counted within the column
+    other_holes: Indices  # and within its partner
     variables: Matrix
     stack: Matrix
     design: Matrix  # with zero for the covariate's parts; then the same rows bent
@@ -170,6 +173,7 @@ def _new_recipients(
     return Recipients(
         cases=np.zeros(CHUNK, np.uint32),
         holes=np.zeros(CHUNK, np.uint32),
+        other_holes=np.zeros(CHUNK, np.uint32),
         variables=zero_rows(variables, CHUNK),
         stack=zero_rows(guide.programs.height, CHUNK),
         design=zero_rows(2 * len(chain.design), CHUNK),

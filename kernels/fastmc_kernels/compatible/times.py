@@ -8,8 +8,8 @@ the hazards there. Where the cause is known, draws are made until one has it.
 import math
 
 from fastmc_kernels.chained.chain import Chain, imputed, missing_cases
-from fastmc_kernels.compatible.evidence import list_recipients, step_size
 from fastmc_kernels.compatible.outcome import draw_cause, prepare_listed
+from fastmc_kernels.compatible.recipients import list_recipients, step_size
 from fastmc_kernels.compatible.stacking import is_predictor, list_column
 from fastmc_kernels.compatible.state import CHUNK, OUTCOME, State
 from fastmc_kernels.compiler.jit import Floats, Generator, routine

@@ -43,6 +43,7 @@ from fastmc_kernels.compiler.lanes import (
 )
 from fastmc_kernels.numerics.linalg import fill, predict, solve_upper
 from fastmc_kernels.numerics.newton import RUNNING, advance, begin, draw_parameters
+from fastmc_kernels.numerics.special import log
 from fastmc_kernels.sampling.truncated import fill_truncated
 from fastmc_kernels.status import OK, SINGULAR, TOO_FEW_ROWS
 
@@ -59,6 +60,16 @@ def _segments_of(powers: Lanes, margin: np.record) -> Lanes:
     for k in range(1, margin.segments):
         scores += (margin.slopes[k] - margin.slopes[k - 1]) * maximum(powers - margin.joints[k - 1], 0.0)
     return scores
+
+
+@inlined
+def scores_and_log_slopes(values: Lanes, margin: np.record) -> tuple[Lanes, Lanes]:
+    """h, and the logarithm of its derivative."""
+    logs, slope = signed_log(values), splat(margin.slopes[0])
+    powers = power_from_log(logs, margin.power)
+    for k in range(1, margin.segments):
+        slope = where(powers > margin.joints[k - 1], margin.slopes[k], slope)
+    return _segments_of(powers, margin), (margin.power - 1.0) * logs + log(slope)
 
 
 @routine

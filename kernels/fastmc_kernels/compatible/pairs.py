@@ -1,0 +1,189 @@
+"""Moving two covariates at once, where a row lacks both and a term multiplies them.
+
+A large x z is explained all along a hyperbola, on both its branches. Drawing each given the other creeps
+along one, and never reaches the other. So, measured from the saddle point of the linear predictor, x is
+multiplied by a random c of either sign and z by 1 / c, and the move is kept or undone by Metropolis's rule.
+The ratio of the covariates' joint densities is a product of ratios of their conditional ones (Brook 1964),
+averaged over the two orders.
+"""
+
+import math
+
+import numpy as np
+
+from fastmc_kernels.chained.chain import Chain, imputed, missing_cases
+from fastmc_kernels.compatible.errors import add_error_densities
+from fastmc_kernels.compatible.recipients import (
+    face_the_label,
+    gather_bends,
+    gather_completed,
+    gather_precisions,
+)
+from fastmc_kernels.compatible.spreads import within_reach
+from fastmc_kernels.compatible.stacking import bend_of
+from fastmc_kernels.compatible.state import CHUNK, Auxiliaries, State
+from fastmc_kernels.compatible.transformation import scores_and_log_slopes
+from fastmc_kernels.compatible.yeo_johnson import power_of
+from fastmc_kernels.compiler.jit import Floats, Generator, routine
+from fastmc_kernels.compiler.lanes import WIDTH, load, padded, store
+from fastmc_kernels.families.family import add_log_densities
+from fastmc_kernels.guided.guide import NONE, run_program
+from fastmc_kernels.numerics.linalg import copy, fill, gather, predict
+from fastmc_kernels.numerics.special import exp, log_expit
+
+# The rows of Recipients.candidates. The first four have each column's value, and then its image.
+_RATIO, _LINE, _LOG_SD, _PART, _CORNERS = range(4, 9)
+_REACH = 1.2  # of log |c|
+
+
+@routine
+def _place(chain: Chain, state: State, j: int, values: Floats, size: int) -> None:
+    """Give the recipients these values of column j, in every row that follows from it."""
+    own, guide, r = state.recipients, state.guide, chain.columns[j].row
+    copy(values, own.variables[guide.variables[j]], padded(size))
+    for i in range(0, size, WIDTH):
+        value = (load(values, i) - chain.rows[r].centre) * chain.rows[r].shrink
+        store(own.design, r, i, value)
+        store(own.design, len(chain.design) + r, i, power_of(value, bend_of(state, j)))
+    for term, program in enumerate(guide.passive):
+        if program != NONE and guide.programs.reads[program, j]:
+            run_program(guide.programs, program, own.variables, size, own.stack)
+            r = chain.columns[term].row
+            for i in range(0, size, WIDTH):
+                store(own.design, r, i, (load(own.stack, 0, i) - chain.rows[r].centre) * chain.rows[r].shrink)
+
+
+@routine
+def _find_saddles(chain: Chain, state: State, j: int, k: int, size: int) -> None:
+    """In the design's units, those of the plane and product through four corners."""
+    own, rows = state.recipients, state.recipients.candidates
+    for corner in range(4):
+        for column, side in ((j, corner & 1), (k, corner >> 1)):
+            units = chain.rows[chain.columns[column].row]
+            fill(rows[_PART], 0, padded(size), units.centre + side * units.sd)
+            _place(chain, state, column, rows[_PART], size)
+        predict(
+            own.design[: len(chain.design)], state.outcomes.coefficients[0], size, rows[_CORNERS + corner]
+        )
+    for i in range(0, size, WIDTH):
+        first, of_j, of_k = load(rows, _CORNERS, i), load(rows, _CORNERS + 1, i), load(rows, _CORNERS + 2, i)
+        product = load(rows, _CORNERS + 3, i) - of_j - of_k + first
+        store(rows, _CORNERS, i, (first - of_k) / product)
+        store(rows, _CORNERS + 1, i, (first - of_j) / product)
+
+
+@routine
+def _propose(rng: Generator, chain: Chain, state: State, j: int, k: int, size: int) -> None:
+    """The farther off the saddle point, the nearer is c to 1 or -1. Whole numbers are only mirrored."""
+    rows, is_whole = state.recipients.candidates, state.margins[j].is_whole or state.margins[k].is_whole
+    for i in range(size):
+        reach = _REACH / math.sqrt(1.0 + rows[_CORNERS, i] ** 2 + rows[_CORNERS + 1, i] ** 2)
+        factor = -1.0 if is_whole else math.exp(reach * (2.0 * rng.random() - 1.0))
+        factor = factor if is_whole or rng.random() < 0.5 else -factor
+        for member, column in enumerate((j, k)):
+            units, margin, value = (
+                chain.rows[chain.columns[column].row],
+                state.margins[column],
+                rows[2 * member, i],
+            )
+            saddle = units.centre + units.sd * rows[_CORNERS + member, i]
+            if margin.is_whole:
+                saddle = np.rint(2.0 * saddle) / 2.0
+            image = saddle + (value - saddle) * (1.0 / factor if member else factor)
+            # A pile stands for all beyond it, so it has no density.
+            is_inside = margin.low < value < margin.high and margin.low < image < margin.high
+            rows[2 * member + 1, i] = image if is_inside else math.nan
+
+
+@routine
+def _add_conditional(chain: Chain, state: State, j: int, share: float, size: int) -> None:
+    """Add a share of log f(x | z) for column j."""
+    own, rows, margin, model = (
+        state.recipients,
+        state.recipients.candidates,
+        state.margins[j],
+        state.first_model[j],
+    )
+    predict(own.design[: 2 * len(chain.design)], state.covariate_models[model], size, rows[_LINE])
+    predict(own.design[: len(chain.design)], state.spreads[model], size, rows[_LOG_SD])
+    for i in range(0, size, WIDTH):
+        score, log_slope = scores_and_log_slopes(load(own.design, chain.columns[j].row, i), margin)
+        log_sd = within_reach(load(rows, _LOG_SD, i))
+        residual = (score - load(rows, _LINE, i)) * exp(-log_sd)
+        store(
+            rows, _RATIO, i, load(rows, _RATIO, i) + share * (log_slope - log_sd - 0.5 * residual * residual)
+        )
+
+
+@routine
+def _add_evidence(chain: Chain, state: State, sign: float, size: int, auxiliaries: Auxiliaries) -> None:
+    """Add or take away the log density of the outcome and the auxiliaries."""
+    own, outcomes, rows, errors = (
+        state.recipients,
+        state.outcomes,
+        state.recipients.candidates,
+        state.errors[0],
+    )
+    design, line, whole = own.design[: len(chain.design)], rows[_LINE], rows[_PART]
+    fill(whole, 0, padded(size), 0.0)
+    predict(design, state.spreads[-1], size, rows[_LOG_SD])
+    for cause in range(len(own.outcome)):
+        predict(design, outcomes.coefficients[cause], size, line)
+        if errors.has_spread or errors.is_mixture:
+            add_error_densities(errors, own.outcome[cause, 0], line, rows[_LOG_SD], size, whole)
+        elif outcomes.has_draw[cause]:
+            add_log_densities(
+                state.analysis.family, own.outcome[cause], line, outcomes.further[cause], size, whole
+            )
+    for dummy in range(auxiliaries.dummies):
+        predict(own.design, state.group_models[dummy], size, line)
+        face_the_label(chain, state, state.group_rows[dummy], size, rows[_LINE : _LINE + 1])
+        for i in range(0, size, WIDTH):
+            store(whole, i, load(whole, i) + log_expit(load(line, i)))
+    for equation in range(auxiliaries.numbers):
+        predict(own.design, state.auxiliary_models[equation], size, line)
+        gather_precisions(state, equation, size, rows[_LOG_SD])
+        for i in range(0, size, WIDTH):
+            store(whole, i, load(whole, i) - 0.5 * load(rows, _LOG_SD, i) * load(line, i) * load(line, i))
+    for i in range(0, size, WIDTH):
+        store(rows, _RATIO, i, load(rows, _RATIO, i) + sign * load(whole, i))
+
+
+@routine
+def _find_ratio(chain: Chain, state: State, j: int, k: int, size: int, auxiliaries: Auxiliaries) -> None:
+    """The logarithm of the images' density over the values'. It is NaN where an image is not allowed."""
+    rows = state.recipients.candidates
+    fill(rows[_RATIO], 0, padded(size), 0.0)
+    for corner in range(4):
+        moved_j, moved_k = corner & 1, corner >> 1
+        _place(chain, state, j, rows[moved_j], size)
+        _place(chain, state, k, rows[2 + moved_k], size)
+        _add_conditional(chain, state, j, moved_j - 0.5, size)
+        _add_conditional(chain, state, k, moved_k - 0.5, size)
+        if moved_j == moved_k:
+            _add_evidence(chain, state, 2.0 * moved_j - 1.0, size, auxiliaries)
+
+
+@routine
+def move_pair(rng: Generator, chain: Chain, state: State, j: int, k: int, auxiliaries: Auxiliaries) -> None:
+    own, rows = state.recipients, state.recipients.candidates
+    of_j, of_k, a, b = missing_cases(chain, j), missing_cases(chain, k), 0, 0
+    while a < len(of_j) and b < len(of_k):
+        size = 0
+        while a < len(of_j) and b < len(of_k) and size < CHUNK:
+            own.cases[size], own.holes[size], own.other_holes[size] = of_j[a], a, b
+            size += of_j[a] == of_k[b]
+            a, b = a + (of_j[a] <= of_k[b]), b + (of_k[b] <= of_j[a])
+        gather_completed(chain, state, size)
+        gather_bends(chain, state, size)
+        gather(imputed(chain, j), own.holes[:size], rows[0])
+        gather(imputed(chain, k), own.other_holes[:size], rows[2])
+        _find_saddles(chain, state, j, k, size)
+        _propose(rng, chain, state, j, k, size)
+        _find_ratio(chain, state, j, k, size, auxiliaries)
+        for i in range(size):
+            if rows[_RATIO, i] > -rng.standard_exponential():
+                imputed(chain, j)[own.holes[i]], imputed(chain, k)[own.other_holes[i]] = (
+                    rows[1, i],
+                    rows[3, i],
+                )
