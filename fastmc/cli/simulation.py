@@ -82,7 +82,7 @@ def studies(name: Annotated[str | None, Argument(metavar="[NAME]")] = None) -> N
         print(built_in_text(name), end="")
         return
     for known in BUILT_IN:
-        print(f"{known:<19}{tomllib.loads(built_in_text(known))['description']}")
+        print(f"{known:<21}{tomllib.loads(built_in_text(known))['description']}")
 
 
 def replay(
