@@ -3,8 +3,8 @@
 A large x z is explained all along a hyperbola, on both its branches. Drawing each given the other creeps
 along one, and never reaches the other. So, measured from the saddle point of the linear predictor, x is
 multiplied by a random c of either sign and z by 1 / c, and the move is kept or undone by Metropolis's rule.
-The ratio of the covariates' joint densities is a product of ratios of their conditional ones (Brook 1964),
-averaged over the two orders.
+For that, the pair's h(x) and h(z) are bivariate normal given the other covariates. The two conditional models
+would not do: they disagree in the far corners, and the chain would drift there.
 """
 
 import math
@@ -12,6 +12,7 @@ import math
 import numpy as np
 
 from fastmc_kernels.chained.chain import Chain, imputed, missing_cases
+from fastmc_kernels.compatible.auxiliary import draw_auxiliary_models
 from fastmc_kernels.compatible.errors import add_error_densities
 from fastmc_kernels.compatible.recipients import (
     face_the_label,
@@ -19,20 +20,21 @@ from fastmc_kernels.compatible.recipients import (
     gather_completed,
     gather_precisions,
 )
-from fastmc_kernels.compatible.spreads import within_reach
-from fastmc_kernels.compatible.stacking import bend_of
+from fastmc_kernels.compatible.spreads import spread_by_row
+from fastmc_kernels.compatible.stacking import bend_of, list_other_covariates, regress, stack_listed
 from fastmc_kernels.compatible.state import CHUNK, Auxiliaries, State
 from fastmc_kernels.compatible.transformation import scores_and_log_slopes
 from fastmc_kernels.compatible.yeo_johnson import power_of
 from fastmc_kernels.compiler.jit import Floats, Generator, routine
-from fastmc_kernels.compiler.lanes import WIDTH, load, padded, store
+from fastmc_kernels.compiler.lanes import WIDTH, first_of, load, padded, store
 from fastmc_kernels.families.family import add_log_densities
 from fastmc_kernels.guided.guide import NONE, run_program
-from fastmc_kernels.numerics.linalg import copy, fill, gather, predict
-from fastmc_kernels.numerics.special import exp, log_expit
+from fastmc_kernels.numerics.linalg import copy, fill, gather, predict, solve_upper
+from fastmc_kernels.numerics.special import log_expit
 
 # The rows of Recipients.candidates. The first four have each column's value, and then its image.
 _RATIO, _LINE, _LOG_SD, _PART, _CORNERS = range(4, 9)
+_JOINT = _CORNERS + 4  # three rows, from `_fit_joint`
 _REACH = 1.2  # of log |c|
 
 
@@ -90,29 +92,60 @@ def _propose(rng: Generator, chain: Chain, state: State, j: int, k: int, size: i
             if margin.is_whole:
                 saddle = np.rint(2.0 * saddle) / 2.0
             image = saddle + (value - saddle) * (1.0 / factor if member else factor)
-            # A pile stands for all beyond it, so it has no density.
-            is_inside = margin.low < value < margin.high and margin.low < image < margin.high
-            rows[2 * member + 1, i] = image if is_inside else math.nan
+            rows[2 * member + 1, i] = image if margin.low <= image <= margin.high else math.nan
 
 
 @routine
-def _add_conditional(chain: Chain, state: State, j: int, share: float, size: int) -> None:
-    """Add a share of log f(x | z) for column j."""
-    own, rows, margin, model = (
-        state.recipients,
-        state.recipients.candidates,
-        state.margins[j],
-        state.first_model[j],
-    )
-    predict(own.design[: 2 * len(chain.design)], state.covariate_models[model], size, rows[_LINE])
-    predict(own.design[: len(chain.design)], state.spreads[model], size, rows[_LOG_SD])
+def _list_others(chain: Chain, state: State, step: int, k: int) -> int:
+    """The predictors of the step's column that do not follow column k."""
+    size, guide = 0, state.guide
+    for r in state.listed[: list_other_covariates(chain, state, step)]:
+        c = chain.rows[r % len(chain.design)].column
+        follows = c == k or (guide.passive[c] != NONE and guide.programs.reads[guide.passive[c], k])
+        state.listed[size] = r
+        size += r == 0 or not follows
+    return size
+
+
+@routine
+def _fit_joint(chain: Chain, state: State, step: int, j: int, k: int) -> tuple[float, float, float]:
+    """Leave each case's two means and its common SD in `latent`; returns the precision matrix."""
+    n, latent, spread = chain.values.shape[1], state.latent, state.work.step
+    size = _list_others(chain, state, step, k)
+    stack_listed(chain, state, 0, size)
+    fill(spread, 0, len(chain.design), 0.0)
+    for member, column in enumerate((j, k)):
+        for i in range(0, n, WIDTH):
+            values = load(chain.design, chain.columns[column].row, i)
+            scores = scores_and_log_slopes(values, state.margins[column])[0]
+            store(state.stacked, size + member, i, first_of(scores, n - i))
+        for r in state.listed[:size]:
+            if r < len(chain.design):
+                spread[r] += 0.5 * state.spreads[state.first_model[column], r]
+    spread_by_row(chain, spread, latent[2])
+    for i in range(0, n, WIDTH):
+        store(latent, 3, i, load(state.weight, i) / (load(latent, 2, i) * load(latent, 2, i)))
+    df, squares = regress(state, size, 2, latent[3], n), state.small.rows
+    for member in range(2):
+        solve_upper(state.work.factor, size, state.solved[member])
+        predict(state.stacked[:size], state.solved[member], n, latent[member])
+    scale = df / (squares[0, 0] * squares[1, 1] - squares[0, 1] ** 2)
+    return scale * squares[1, 1], -scale * squares[0, 1], scale * squares[0, 0]
+
+
+@routine
+def _add_joint(
+    chain: Chain, state: State, j: int, k: int, precision: tuple[float, float, float], sign: float, size: int
+) -> None:
+    """Add or take away the pair's log density."""
+    design, rows = state.recipients.design, state.recipients.candidates
     for i in range(0, size, WIDTH):
-        score, log_slope = scores_and_log_slopes(load(own.design, chain.columns[j].row, i), margin)
-        log_sd = within_reach(load(rows, _LOG_SD, i))
-        residual = (score - load(rows, _LINE, i)) * exp(-log_sd)
-        store(
-            rows, _RATIO, i, load(rows, _RATIO, i) + share * (log_slope - log_sd - 0.5 * residual * residual)
-        )
+        a, of_a = scores_and_log_slopes(load(design, chain.columns[j].row, i), state.margins[j])
+        b, of_b = scores_and_log_slopes(load(design, chain.columns[k].row, i), state.margins[k])
+        a = (a - load(rows, _JOINT, i)) / load(rows, _JOINT + 2, i)
+        b = (b - load(rows, _JOINT + 1, i)) / load(rows, _JOINT + 2, i)
+        distance = precision[0] * a * a + 2.0 * precision[1] * a * b + precision[2] * b * b
+        store(rows, _RATIO, i, load(rows, _RATIO, i) + sign * (of_a + of_b - 0.5 * distance))
 
 
 @routine
@@ -150,22 +183,15 @@ def _add_evidence(chain: Chain, state: State, sign: float, size: int, auxiliarie
 
 
 @routine
-def _find_ratio(chain: Chain, state: State, j: int, k: int, size: int, auxiliaries: Auxiliaries) -> None:
-    """The logarithm of the images' density over the values'. It is NaN where an image is not allowed."""
-    rows = state.recipients.candidates
-    fill(rows[_RATIO], 0, padded(size), 0.0)
-    for corner in range(4):
-        moved_j, moved_k = corner & 1, corner >> 1
-        _place(chain, state, j, rows[moved_j], size)
-        _place(chain, state, k, rows[2 + moved_k], size)
-        _add_conditional(chain, state, j, moved_j - 0.5, size)
-        _add_conditional(chain, state, k, moved_k - 0.5, size)
-        if moved_j == moved_k:
-            _add_evidence(chain, state, 2.0 * moved_j - 1.0, size, auxiliaries)
-
-
-@routine
-def move_pair(rng: Generator, chain: Chain, state: State, j: int, k: int, auxiliaries: Auxiliaries) -> None:
+def move_pair(rng: Generator, chain: Chain, state: State, step: int) -> None:
+    """The step's column and its partner. A pile stands for all beyond it, so it has no density to go by."""
+    j = chain.schedule.columns[step]
+    k = state.margins[j].partner
+    for column in (j, k):
+        if state.margins[column].piles_low or state.margins[column].piles_high:
+            return
+    precision = _fit_joint(chain, state, step, j, k)
+    auxiliaries = draw_auxiliary_models(rng, chain, state, step)
     own, rows = state.recipients, state.recipients.candidates
     of_j, of_k, a, b = missing_cases(chain, j), missing_cases(chain, k), 0, 0
     while a < len(of_j) and b < len(of_k):
@@ -178,12 +204,17 @@ def move_pair(rng: Generator, chain: Chain, state: State, j: int, k: int, auxili
         gather_bends(chain, state, size)
         gather(imputed(chain, j), own.holes[:size], rows[0])
         gather(imputed(chain, k), own.other_holes[:size], rows[2])
+        for row in range(3):
+            gather(state.latent[row], own.cases[:size], rows[_JOINT + row])
         _find_saddles(chain, state, j, k, size)
         _propose(rng, chain, state, j, k, size)
-        _find_ratio(chain, state, j, k, size, auxiliaries)
+        fill(rows[_RATIO], 0, padded(size), 0.0)
+        for is_image in range(2):
+            _place(chain, state, j, rows[is_image], size)
+            _place(chain, state, k, rows[2 + is_image], size)
+            _add_joint(chain, state, j, k, precision, 2.0 * is_image - 1.0, size)
+            _add_evidence(chain, state, 2.0 * is_image - 1.0, size, auxiliaries)
         for i in range(size):
             if rows[_RATIO, i] > -rng.standard_exponential():
-                imputed(chain, j)[own.holes[i]], imputed(chain, k)[own.other_holes[i]] = (
-                    rows[1, i],
-                    rows[3, i],
-                )
+                imputed(chain, j)[own.holes[i]] = rows[1, i]
+                imputed(chain, k)[own.other_holes[i]] = rows[3, i]

@@ -83,8 +83,7 @@ def time(rng: Generator, chain: Any, state: Any, step: int, refit: bool) -> int:
 
 @_unit
 def pair(rng: Generator, chain: Any, state: Any, step: int, refit: bool) -> int:
-    j, auxiliaries = chain[0].schedule.columns[step], draw_auxiliary_models(rng, chain[0], state[0], step)
-    move_pair(rng, chain[0], state[0], j, state[0].margins[j].partner, auxiliaries)
+    move_pair(rng, chain[0], state[0], step)
     return OK
 
 
