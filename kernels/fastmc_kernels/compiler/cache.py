@@ -108,7 +108,7 @@ class KernelCache(internals.NullCache):
 
 @functools.cache
 def _machine_lock(name: str) -> filelock.BaseFileLock:
-    return filelock.FileLock(cache_directory() / f"{name}.lock")
+    return filelock.FileLock(cache_directory() / "locks" / name)
 
 
 @contextlib.contextmanager
