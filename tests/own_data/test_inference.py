@@ -28,7 +28,8 @@ def imputed():
     data, rng = TABLE[["y", "b", "x1", "x2", "g", "w", "site"]].copy(), np.random.default_rng(1)
     for name in ("y", "x1"):
         data[name] = data[name].mask(rng.random(len(data)) < 0.25)
-    return fastmc.mice(data, m=6, seed=1, carry=["site"], progress=False)
+    # The identities below hold on one set of tables, and a weighted fit would otherwise impute again.
+    return fastmc.mice(data, m=6, seed=1, carry=["site"], compatible=False, progress=False)
 
 
 def design(table):
