@@ -15,7 +15,7 @@ KERNEL_CALLS = [
     "fastmc.analysis.regression.full_rank_batch",
     "fastmc.methods.mi.chains.survey_batch",
     "fastmc.methods.mi.running.impute_batch",
-    "fastmc.analysis.fits.rubin",
+    "fastmc.analysis.pooling.rubin",
     "fastmc.methods.il.ibrahim_lipsitz_batch",
     "fastmc.missingness.mechanisms.ampute_batch",
 ]
