@@ -17,7 +17,7 @@ from fastmc_kernels.compatible.state import (
 from fastmc_kernels.compiler.jit import Floats, inlined, routine
 from fastmc_kernels.compiler.lanes import WIDTH, first_of, load, store
 from fastmc_kernels.numerics.linalg import gather, mean_and_sd, mean_of
-from fastmc_kernels.numerics.sorting import MARGIN, SORTED, sort_donors
+from fastmc_kernels.numerics.sorting import MARGIN, SORTED, sort_keys
 from fastmc_kernels.numerics.yeo_johnson import (
     ANY_POWER,
     POWER_STEP,
@@ -144,7 +144,7 @@ def describe_margins(chain: Chain, state: State) -> None:
             continue
         values, logs, powers, n = state.latent[0], state.latent[1], state.latent[2], len(cases)
         gather(chain.values[j], cases, values)
-        sort_donors(values, cases, chain.pool)
+        sort_keys(values, n, chain.pool)
         ordered = chain.pool.keys[SORTED][MARGIN : MARGIN + n]
         for i in range(n):
             values[i] = (ordered[i] - row.centre) * row.shrink

@@ -16,7 +16,7 @@ from fastmc_kernels.compiler.jit import Floats, Generator, routine
 from fastmc_kernels.compiler.lanes import padded
 from fastmc_kernels.numerics.linalg import copy, fill, predict
 from fastmc_kernels.numerics.newton import FINAL_DRAW
-from fastmc_kernels.numerics.sorting import CASES, MARGIN, SORTED, sort_donors
+from fastmc_kernels.numerics.sorting import CASES, MARGIN, SORTED, sort_keys
 from fastmc_kernels.status import OK
 
 _TRIES = 1000
@@ -59,17 +59,10 @@ def draw_hazards(rng: Generator, chain: Chain, state: State, step: int) -> int:
     sample, status = prepare_listed(chain, state, size, FINAL_DRAW)
     if status != OK:
         return status
-    times, codes, risk, cases = (
-        state.latent[0],
-        state.latent[1],
-        state.latent[2],
-        chain.order[len(chain.columns)],
-    )
+    times, codes, risk = state.latent[0], state.latent[1], state.latent[2]
     _current(chain, j, times)
     _current(chain, state.analysis.status, codes)
-    for i in range(n):
-        cases[i] = i
-    sort_donors(times, cases[:n], chain.pool)
+    sort_keys(times, n, chain.pool)
     for cause in range(max(chain.columns[state.analysis.status].levels, 1)):
         rows, coefficients = outcomes.rows[cause], outcomes.coefficients[cause]
         for i in range(n):

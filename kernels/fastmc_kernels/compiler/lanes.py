@@ -168,6 +168,13 @@ def _count(builder: Any, mask: Any) -> Any:
     return builder.ctpop(builder.zext(builder.bitcast(mask, ir.IntType(WIDTH)), ir.IntType(64)))
 
 
+def _step_if(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    condition, step = arguments[0], context.cast(builder, arguments[1], signature.args[1], types.int64)
+    choice = builder.select(condition, step, step.type(0))
+    choice.set_metadata("unpredictable", builder.module.add_metadata([]))
+    return choice
+
+
 def _polynomial(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     """Estrin's scheme, whose chain of dependent operations is shorter than Horner's."""
     power, coefficients = arguments
@@ -208,6 +215,8 @@ total = primitive(types.float64, _reduction(ir.IRBuilder.fadd))
 highest = primitive(types.float64, _reduction(_extreme(">")))
 totals = primitive(types.UniTuple(types.float64, 4), _on_vectors(_totals))
 count = primitive(types.int64, _on_vectors(_count))  # of the true lanes of a comparison
+# step_if(condition, step) is the step or 0. For some processors, LLVM would make a branch of the product.
+step_if = primitive(types.int64, _step_if)
 polynomial = primitive(_LANES, _polynomial)  # polynomial(x, coefficients), the constant first
 # positions(i) is i, i + 1, ..., i + 7.
 positions = primitive(
@@ -218,6 +227,7 @@ bits_to_exponent = primitive(_LANES, _on_bits(lambda builder, a: builder.shl(a, 
 exponent_to_bits = primitive(_LANES, _on_bits(lambda builder, a: builder.lshr(a, _SHIFT)))
 add_bits = primitive(_LANES, _on_bits(ir.IRBuilder.add))
 subtract_bits = primitive(_LANES, _on_bits(ir.IRBuilder.sub))
+and_bits = primitive(_LANES, _on_bits(ir.IRBuilder.and_))
 
 
 @inlined

@@ -12,7 +12,7 @@ import numpy as np
 from fastmc_kernels.compiler.jit import Floats, Indices, routine, setup
 from fastmc_kernels.compiler.lanes import zero_rows
 from fastmc_kernels.numerics.linalg import fill
-from fastmc_kernels.numerics.sorting import CASES, new_pool, sort_donors
+from fastmc_kernels.numerics.sorting import CASES, new_pool, sort_keys
 
 MOST_STRATA = 2**20
 
@@ -30,10 +30,10 @@ class RiskSets(NamedTuple):
 
 @setup
 def _sorted_cases(y: Floats, n: int) -> Indices:
-    pool, order, keys = new_pool(n), np.empty(n, np.uint32), zero_rows(1, n)[0]
+    pool, keys = new_pool(n), zero_rows(1, n)[0]
     for i in range(n):
-        order[i], keys[i] = i, -y[0, i]
-    sort_donors(keys, order, pool)
+        keys[i] = -y[0, i]
+    sort_keys(keys, n, pool)
     by_time = pool.numbers[CASES][:n]
     if len(y) < 3:
         return by_time
@@ -42,7 +42,7 @@ def _sorted_cases(y: Floats, n: int) -> Indices:
         if not (0 <= y[2, i] < MOST_STRATA and y[2, i] == int(y[2, i])):
             raise ValueError("a stratum must be a whole number from 0 to 2**20 - 1")
         strata = max(strata, int(y[2, i]) + 1)
-    starts = np.zeros(strata + 1, np.int64)
+    starts, order = np.zeros(strata + 1, np.int64), np.empty(n, np.uint32)
     for i in range(n):
         starts[int(y[2, i]) + 1] += 1
     for stratum in range(strata):

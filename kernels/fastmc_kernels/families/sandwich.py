@@ -2,14 +2,12 @@
 
 import math
 
-import numpy as np
-
 from fastmc_kernels.compiler.jit import Floats, routine, setup
 from fastmc_kernels.compiler.lanes import WIDTH, first_of, load, store, zero_rows
 from fastmc_kernels.families.family import Sample, case_scores, counted_cases
 from fastmc_kernels.numerics.linalg import copy, mean_of, predict, solve_upper, weighted_cross
 from fastmc_kernels.numerics.newton import Workspace
-from fastmc_kernels.numerics.sorting import CASES, new_pool, sort_donors
+from fastmc_kernels.numerics.sorting import CASES, new_pool, sort_keys
 
 
 @routine
@@ -43,10 +41,8 @@ def find_influence(
 @setup
 def sum_by_cluster(influence: Floats, weight: Floats, cluster: Floats, n: int) -> tuple[Floats, int]:
     """The sums of the rows within each cluster that has a case of some weight, and their number."""
-    pool, cases, sums = new_pool(n), np.empty(n, np.uint32), zero_rows(len(influence), n)
-    for i in range(n):
-        cases[i] = i
-    if not sort_donors(cluster, cases, pool):
+    pool, sums = new_pool(n), zero_rows(len(influence), n)
+    if not sort_keys(cluster, n, pool):
         return sums, 0
     clusters, label = 0, math.nan
     for case in pool.numbers[CASES][:n]:

@@ -8,11 +8,12 @@ import math
 
 from fastmc_kernels.chained.chain import Chain, imputed, is_ignored, kept, observed_cases
 from fastmc_kernels.chained.imputer import Imputer, Room, Shape
-from fastmc_kernels.compiler.jit import Floats, Generator, inlined, routine, view
+from fastmc_kernels.compiler.jit import Floats, Generator, inlined, routine, unsigned, view
+from fastmc_kernels.compiler.lanes import step_if
 from fastmc_kernels.imputers.pmm import fit_donors, fitted_means, match, matching_room, recipient_means
 from fastmc_kernels.kinds import Kind
 from fastmc_kernels.numerics.linalg import gather
-from fastmc_kernels.numerics.sorting import CASES, MARGIN, SORTED, WEIGHTS, sort_donors
+from fastmc_kernels.numerics.sorting import CASES, MARGIN, SORTED, WEIGHTS, sort_keys
 from fastmc_kernels.sampling.truncated import random_index
 from fastmc_kernels.status import OK, SINGULAR
 
@@ -49,7 +50,7 @@ def fit(chain: Chain, j: int) -> int:
     if not own[is_sorted]:
         values = chain.work.rows[0]
         gather(chain.values[j], donors, values)
-        if not sort_donors(values, donors, chain.pool):
+        if not sort_keys(values, len(donors), chain.pool):
             return SINGULAR
         _keep_sorted(chain.pool.keys[SORTED][MARGIN:], len(donors), _sorted_values(chain, j))
         own[is_sorted] = True
@@ -61,7 +62,7 @@ def _nearest(ordered: Floats, target: float) -> float:
     low, size = 0, len(ordered) - 1
     while size > 1:
         half = size >> 1
-        low, size = low + half if ordered[low + half] <= target else low, size - half
+        low, size = low + step_if(ordered[unsigned(low + half)] <= target, half), size - half
     below, above = ordered[low], ordered[low + 1]
     return below if target - below <= above - target else above
 

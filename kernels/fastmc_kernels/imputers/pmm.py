@@ -10,7 +10,7 @@ from fastmc_kernels.chained.imputer import Imputer, Room, Shape
 from fastmc_kernels.compiler.jit import Floats, Generator, inlined, view
 from fastmc_kernels.imputers.linear import KEPT, draw_posterior, fit_linear, linear_room
 from fastmc_kernels.kinds import Kind
-from fastmc_kernels.numerics.linalg import fill, gather, predict
+from fastmc_kernels.numerics.linalg import fill, predict
 from fastmc_kernels.numerics.sorting import sort_donors
 from fastmc_kernels.sampling.matching import match_sorted
 from fastmc_kernels.status import OK, SINGULAR
@@ -43,13 +43,12 @@ def fit_donors(chain: Chain, j: int) -> int:
     if fit_linear(chain, j) != OK:
         return SINGULAR
     slopes, rows, donors = kept(chain, j)[KEPT:], predictors_of(chain, j), observed_cases(chain, j)
-    all_means, donor_means = fitted_means(chain), chain.work.rows[1]
+    all_means = fitted_means(chain)
     fill(slopes, 0, len(chain.design), 0.0)
     for t in range(len(rows)):
         slopes[rows[t]] = chain.work.theta[t]
     predict(chain.design[1:], slopes[1:], chain.values.shape[1], all_means)
-    gather(all_means, donors, donor_means)
-    return OK if sort_donors(donor_means, donors, chain.pool) else SINGULAR
+    return OK if sort_donors(all_means, donors, chain.pool) else SINGULAR
 
 
 @inlined

@@ -12,7 +12,7 @@ import numpy as np
 from fastmc_kernels.compiler.jit import Floats, Indices, Matrix, routine, setup
 from fastmc_kernels.compiler.lanes import padded, zero_row, zero_rows
 from fastmc_kernels.numerics.linalg import weighted_cross
-from fastmc_kernels.numerics.sorting import CASES, MARGIN, SORTED, new_pool, sort_donors
+from fastmc_kernels.numerics.sorting import CASES, MARGIN, SORTED, new_pool, sort_keys
 
 _DEPENDENT = 1e-20  # the share of its sum of squares below which a term adds nothing in a cluster
 
@@ -36,9 +36,7 @@ def number_clusters(labels: Floats, n: int) -> tuple[Indices, int]:
             runs += 1
         codes[i] = runs - 1
     pool, numbers = new_pool(runs), np.empty(runs, np.uint32)
-    for run in range(runs):
-        numbers[run] = run
-    if not sort_donors(heads, numbers, pool):
+    if not sort_keys(heads, runs, pool):
         return codes, 0
     keys, clusters = pool.keys[SORTED][MARGIN:], 0
     for place in range(runs):

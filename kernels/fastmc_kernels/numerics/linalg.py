@@ -157,22 +157,52 @@ def _keep_sums(out: Floats, rows: tuple[int, ...], column: int, sums: tuple[floa
 def _eliminate_earlier(matrix: Floats, k: int, j: int, factor: Floats) -> None:
     """Put in `factor` what its first j rows leave of the next four of `matrix`.
 
-    Four sums run side by side, and share each load. Their places among the reciprocals keep the diagonal.
+    The sums of two packs in each run side by side, and share the loads.
     """
     j1, j2, j3 = unsigned(min(j + 1, k - 1)), unsigned(min(j + 2, k - 1)), unsigned(min(j + 3, k - 1))
-    j0 = unsigned(j)
-    for r in range(j, min(j + 4, k)):
-        factor[len(factor) - 1, r] = matrix[r, r]
-    for i in range(j & -WIDTH, k, WIDTH):
+    j0, last = unsigned(j), (k - 1) & -WIDTH
+    for i in range(j & -WIDTH, k, 2 * WIDTH if MANY_REGISTERS else WIDTH):
+        o = min(i + WIDTH, last)
         a, b, c, d = load(matrix, j0, i), load(matrix, j1, i), load(matrix, j2, i), load(matrix, j3, i)
+        e, f, g, h = load(matrix, j0, o), load(matrix, j1, o), load(matrix, j2, o), load(matrix, j3, o)
         for t in range(j):
-            earlier = load(factor, t, i)
-            a, b = a - factor[t, j0] * earlier, b - factor[t, j1] * earlier
-            c, d = c - factor[t, j2] * earlier, d - factor[t, j3] * earlier
-        store(factor, j0, i, a)
-        store(factor, j1, i, b)
-        store(factor, j2, i, c)
-        store(factor, j3, i, d)
+            s0, s1, s2, s3 = factor[t, j0], factor[t, j1], factor[t, j2], factor[t, j3]
+            one, other = load(factor, t, i), load(factor, t, o)
+            a, b, c, d = a - s0 * one, b - s1 * one, c - s2 * one, d - s3 * one
+            e, f, g, h = e - s0 * other, f - s1 * other, g - s2 * other, h - s3 * other
+        _store_four(factor, (j0, j1, j2, j3), i, (a, b, c, d))
+        if MANY_REGISTERS:  # or else the compiler drops the second pack
+            _store_four(factor, (j0, j1, j2, j3), o, (e, f, g, h))
+
+
+@inlined
+def _store_four(out: Floats, rows: tuple[int, ...], i: int, packs: tuple[Lanes, ...]) -> None:
+    store(out, rows[0], i, packs[0])
+    store(out, rows[1], i, packs[1])
+    store(out, rows[2], i, packs[2])
+    store(out, rows[3], i, packs[3])
+
+
+@inlined
+def _factor_rows(k: int, first: int, stop: int, ridge: float, factor: Floats) -> int:
+    """Finish rows from which the earlier ones are eliminated; returns how many are kept.
+
+    Their places among the reciprocals hold the least pivots. Each pivot waits only for the division by
+    the one before, and not for its root.
+    """
+    reciprocals, rank, pivot = factor[len(factor) - 1], 0, factor[first, first] + ridge
+    for j in range(first, stop):
+        row, following = factor[unsigned(j)], unsigned(min(j + 1, stop - 1))
+        is_kept = pivot > reciprocals[unsigned(j)]
+        inverse = 1.0 / pivot if is_kept else 0.0
+        pivot = factor[following, following] + ridge - row[following] * row[following] * inverse
+        reciprocals[unsigned(j)], rank = math.sqrt(inverse), rank + is_kept
+        for c in range((k - 1) & -WIDTH, ((j + 1) & -WIDTH) - 1, -WIDTH):  # backward: `row` is read below
+            pack = load(row, c)
+            for r in range(j + 1, min(stop, c + WIDTH)):
+                store(factor, r, c, load(factor, r, c) - row[unsigned(r)] * (pack * inverse))
+            store(row, c, pack * reciprocals[unsigned(j)])
+    return rank
 
 
 @routine
@@ -182,24 +212,18 @@ def cholesky(matrix: Floats, k: int, ridge: float, floor: float, factor: Floats)
     The last row of `factor` takes the reciprocals of R's diagonal. A variable whose pivot is at most
     `floor`, or lost in rounding, is dropped: its row is zero, and solves give it a zero.
     """
-    reciprocals = factor[len(factor) - 1]
-    rank = eliminated = 0
-    for j in range(k):
-        if j >= _SMALL and j % 4 == 0:
-            _eliminate_earlier(matrix, k, j, factor)
-            eliminated = j
-        whole = reciprocals[j] if eliminated else matrix[j, j]
-        pivot, least = (factor[j, j] if eliminated else whole) + ridge, max(floor, 1e-13 * abs(whole + ridge))
-        for t in range(eliminated, j):
-            pivot -= factor[unsigned(t), j] * factor[unsigned(t), j]
-        kept = pivot > least
-        rank += kept
-        scale = reciprocals[j] = 1.0 / math.sqrt(pivot) if kept else 0.0
-        for c in range((j + 1) & -WIDTH, k, WIDTH):
-            row = load(factor, j, c) if eliminated else load(matrix, j, c)
-            for t in range(eliminated, j):
-                row -= factor[unsigned(t), j] * load(factor, t, c)
-            store(factor, j, c, row * scale)
+    rank = first = 0
+    while first < k:
+        stop = min(first + (4 if first else _SMALL), k)
+        for j in range(first, stop):
+            factor[len(factor) - 1, unsigned(j)] = max(floor, 1e-13 * abs(matrix[j, j] + ridge))
+        if first:
+            _eliminate_earlier(matrix, k, first, factor)
+        else:
+            for c in range(0, k, WIDTH):
+                for j in range(min(stop, c + WIDTH)):
+                    store(factor, j, c, load(matrix, j, c))
+        rank, first = rank + _factor_rows(k, first, stop, ridge, factor), stop
     return rank
 
 

@@ -1,8 +1,8 @@
 """Sorting numbers, such as donors' predicted means, without unpredictable branches.
 
-Each key gets a 32-bit tag: its place in the keys' range, rounded, above its index. A sorting network puts
-the tags in order. Keys that the rounding could not tell apart are sorted again, on their own range. So are
-the parts of a sample that is too large for its tags, once it has been dealt into buckets.
+Each key is rounded, and gives its last bits to the number of its case. A sorting network puts these *tags* in
+order, so nothing else has to move. Then the keys are fetched, and the few that rounding confused are moved.
+Few keys get tags of 32 bits. Many get 64 bits, and are first dealt into small buckets.
 """
 
 import math
@@ -13,36 +13,39 @@ import numpy as np
 from fastmc_kernels.compiler.jit import Floats, Indices, Matrix, inlined, routine, setup, signed, unsigned
 from fastmc_kernels.compiler.lanes import (
     WIDTH,
+    Lanes,
+    add_bits,
+    and_bits,
     count,
+    first_of,
     floor,
     highest,
     load,
     maximum,
     minimum,
     positions,
+    splat,
+    step_if,
     store,
+    subtract_bits,
     total,
     where,
     zero_rows,
 )
-from fastmc_kernels.compiler.networks import (
-    BLOCK,
-    exchange,
-    exchange_mirrored,
-    sort_bitonic_block,
-    sort_block,
-)
+from fastmc_kernels.compiler.networks import LONG_BLOCK, SHORT_BLOCK, sort_blocks
 
 MARGIN = 3 * WIDTH  # infinite keys on both sides spare every loop its end tests
-_MOST_TAGGED = 4096
-_BUCKET = 512  # the mean number of keys in one
-_SAMPLED = 128  # keys, which show where the buckets should be narrow
-_LEAST_TAG, _LAST_TAG = -(2.0**31), 2.0**31 - 1.0
+_MOST_SHORT = 4096
+_LEAST_SHORT, _LAST_SHORT = -(2.0**31), 2.0**31 - 1.0
+_BUCKET, _MOST_BUCKETS = 8, 4096  # the mean number of keys in one, while they all stay in the cache
+_WHOLE = 2.0**52  # added to a whole number, it leaves that number in the last bits
+_TINY = 1e-300  # keeps the tags of zero from being denormal, which a process may read as zero
+_MOVES = 8  # for each key, beyond which the tags were too coarse
 
-# The rows of Pool.keys. Each has MARGIN places before the first key.
-SORTED, WAITING, WEIGHTS = range(3)
-# The rows of Pool.numbers, which have no margin. All but the first are free after the sort.
-CASES, WAITING_CASES, TAGS, PENDING = range(4)
+# The rows of Pool.keys. SORTED has MARGIN places before the first key, and WEIGHTS is free after the sort.
+SORTED, WEIGHTS = range(2)
+# The rows of Pool.numbers. All but the first are free after the sort.
+CASES, SLOTS, STARTS, EVERY = range(4)
 
 
 class Pool(NamedTuple):
@@ -52,17 +55,17 @@ class Pool(NamedTuple):
 
 @setup
 def new_pool(n: int) -> Pool:
-    keys = zero_rows(3, n + 2 * MARGIN)
+    keys = zero_rows(2, MARGIN + n + LONG_BLOCK + WIDTH)
     for i in range(MARGIN):
         keys[SORTED, i] = -math.inf
-    return Pool(keys, zero_rows(4, (n + n // _BUCKET) // 2 + BLOCK).view(np.uint32))
+    return Pool(keys, zero_rows(4, (n + SHORT_BLOCK + WIDTH) // 2).view(np.uint32))
 
 
 @inlined
-def _extremes(keys: Floats, size: int) -> tuple[float, float]:
+def _extremes(keys: Floats, n: int) -> tuple[float, float]:
     """The least and the greatest; the latter is NaN if a key is not finite."""
-    last = (size - 1) & -WIDTH
-    low = high = other_low = other_high = where(positions(last) < size, load(keys, last), keys[0])
+    last = (n - 1) & -WIDTH
+    low = high = other_low = other_high = where(positions(last) < n, load(keys, last), keys[0])
     nothing = other_nothing = 0.0 * low
     for i in range(0, last, 2 * WIDTH):  # two packs at once, for each step waits on the one before
         key, other = load(keys, i), load(keys, min(i + WIDTH, last - WIDTH))
@@ -75,155 +78,184 @@ def _extremes(keys: Floats, size: int) -> tuple[float, float]:
 
 
 @inlined
-def _tag(keys: Floats, size: int, low: float, span: float, slots: int, spacing: int, tags: Indices) -> None:
-    """The slot of each key in the range, times `spacing`, with the index below it."""
-    lift = 1.0 if span > 1e-290 else 1e300
-    scale, index = (slots - 0.5) / (span * lift), spacing - 1.0 + _LEAST_TAG - positions(0)
-    for i in range(0, size, WIDTH):
-        store(tags, i, floor((load(keys, i) - low) * lift * scale) * spacing + index)
-        index -= WIDTH
-
-
-@inlined
-def _sort_tags(tags: Indices, size: int) -> None:
-    """Merge ever longer runs of blocks. Blocks past the end would hold the last tag, so none would move."""
-    for i in range(BLOCK // WIDTH):
-        store(tags, size + i * WIDTH, _LAST_TAG)
-    for i in range(0, size, BLOCK):
-        sort_block(tags, i)
-    run = BLOCK
-    while run < size:
-        for i in range(run, size, BLOCK):
-            if i & run:
-                exchange_mirrored(tags, i ^ (2 * run - BLOCK), i)
-        distance = run >> 1
-        while distance >= BLOCK:
-            for i in range(distance, size, BLOCK):
-                if i & distance:
-                    exchange(tags, i - distance, i)
-            distance >>= 1
-        for i in range(0, size, BLOCK):
-            if i & -(2 * run) < size - run:
-                sort_bitonic_block(tags, i)
-        run *= 2
-
-
-@inlined
-def _postpone(pool: Pool, waiting: int, start: int, stop: int) -> int:
-    pool.numbers[PENDING, waiting], pool.numbers[PENDING, waiting + 1] = start, stop
-    return waiting + 2
-
-
-@inlined
-def _insertion_sort(keys: Floats, cases: Indices, start: int, stop: int) -> None:
-    for i in range(start + 1, stop):
-        key, case, place = keys[i], cases[i], i
-        while place > start and keys[place - 1] > key:
-            keys[place], cases[place] = keys[place - 1], cases[place - 1]
-            place -= 1
-        keys[place], cases[place] = key, case
-
-
-@inlined
-def _sort_by_tags(
-    keys: Floats, cases: Indices, low: float, span: float, pool: Pool, first: int, waiting: int
-) -> int:
-    size, tags, spacing, slots = len(cases), pool.numbers[TAGS], BLOCK, 2**32 // BLOCK
-    ordered, moved = pool.keys[SORTED][MARGIN + first :], pool.numbers[CASES][first:]
-    while spacing < size:
-        spacing, slots = spacing << 1, slots >> 1
-    _tag(keys, size, low, span, slots, spacing, tags)
-    _sort_tags(tags, size)
+def _order_by_short_tags(keys: Floats, n: int, cases: Indices, spacing: int, pool: Pool) -> bool:
+    """A tag is the key's slot in their range times `spacing`, with the case below it."""
+    of_all, tags, size = pool.numbers[SLOTS], pool.numbers[CASES], len(cases)
+    low, high = _extremes(keys, n)
+    if not high - low < math.inf:
+        return False
+    scale = (2.0**32 / spacing - 0.5) / (high - low + 1e-290)
+    case = spacing - 1.0 + _LEAST_SHORT - positions(0)
+    for i in range(0, n, WIDTH):
+        store(of_all, i, floor((load(keys, i) - low) * scale) * spacing + case)
+        case -= WIDTH
+    for i in range(size & -WIDTH, (size + SHORT_BLOCK - 1) & -SHORT_BLOCK, WIDTH):
+        store(tags, i, _LAST_SHORT)
     for i in range(size):
-        index = unsigned(~tags[i] & (spacing - 1))
-        ordered[i], moved[i] = keys[index], cases[index]
-    descents = 0
-    for i in range(0, size, WIDTH):
-        descents += count(load(ordered, i) > load(ordered, i + 1))
-    if not descents:
-        return waiting
-    stop = 0
-    for i in range(size - 1):
-        if ordered[i] > ordered[i + 1] and i >= stop:
-            start, stop = i, i + 2
-            while start > 0 and tags[start - 1] ^ tags[i] < spacing:
-                start -= 1
-            while stop < size and tags[stop] ^ tags[i] < spacing:
-                stop += 1
-            if stop - start > WIDTH:
-                waiting = _postpone(pool, waiting, first + start, first + stop)
-            else:
-                _insertion_sort(ordered, moved, start, stop)
-    return waiting
+        tags[i] = of_all[cases[i]]
+    sort_blocks(tags, size)
+    ordered = pool.keys[SORTED][MARGIN:]
+    for i in range(size):
+        tags[i] = own = np.uint32(~tags[i] & (spacing - 1))
+        ordered[i] = keys[own]
+    return True
 
 
 @inlined
-def _assign_buckets(keys: Floats, size: int, low: float, high: float, half: int, slots: Indices) -> None:
-    """There are `half` on each side of a centre, and they widen outward, which suits heavy tails too.
+def _as_bits(whole: Lanes) -> Lanes:
+    return subtract_bits(whole + _WHOLE, _WHOLE)
 
-    Every operation is monotone, and the least and the greatest key always part.
+
+@inlined
+def _by_sign(key: Lanes, case: Lanes, spacing: int) -> Lanes:
+    """The last bits that put equal keys in the reverse order of their cases; or the case, from those."""
+    return where(key > 0.0, spacing - 1.0 - case, case)
+
+
+@inlined
+def _quantiles(keys: Floats, n: int, sample: Floats) -> tuple[float, float, float]:
+    """A sample's median, and the distances from it to the lowest and the highest eighth."""
+    for i in range(LONG_BLOCK):
+        sample[i] = keys[i * n // LONG_BLOCK]
+    sort_blocks(sample, LONG_BLOCK)
+    centre = sample[LONG_BLOCK // 2]
+    return centre, centre - sample[LONG_BLOCK // 8], sample[LONG_BLOCK - LONG_BLOCK // 8] - centre
+
+
+@inlined
+def _bucket(distance: Lanes, below: float, above: float, half: int) -> Lanes:
+    """There are `half` on each side of the centre. They widen outward, which suits heavy tails too.
+
+    Every operation is monotone.
     """
-    step, centre = size // _SAMPLED, low + (high - low) / (_SAMPLED + 2)
-    for i in range(_SAMPLED):
-        centre += (keys[i * step] - low) / (_SAMPLED + 2)
-    centre, scale = centre if centre < high else low, 1e-300 + (high - low) / size
-    for i in range(_SAMPLED):
-        scale += abs(keys[i * step] - centre) / _SAMPLED
-    for i in range(0, size, WIDTH):
-        distance = load(keys, i) - centre
-        inward = minimum(floor(half * (scale / (scale + abs(distance)))), half - 1.0)
-        store(slots, i, where(distance > 0.0, 2.0 * half - 1.0 - inward, inward))
+    scale = where(distance > 0.0, above + _TINY, below + _TINY)
+    inward = floor(minimum(half * (scale / (scale + abs(distance))), half - 1.0))
+    return where(distance > 0.0, 2.0 * half - 1.0 - inward, inward)
 
 
 @inlined
-def _deal(keys: Floats, cases: Indices, low: float, high: float, pool: Pool, first: int, waiting: int) -> int:
-    """A counting sort into buckets."""
-    size, buckets = len(cases), len(cases) // (2 * _BUCKET) * 2
-    ordered, moved = pool.keys[SORTED][MARGIN + first :], pool.numbers[CASES][first:]
-    slots, places = pool.numbers[TAGS], pool.numbers[TAGS][size + WIDTH :]
-    _assign_buckets(keys, size, low, high, buckets // 2, slots)
-    for b in range(buckets):
-        places[b] = 0
+def _deal(tags: Floats, cases: Indices, slots: Indices, starts: Indices, out: Floats) -> None:
+    """A counting sort. `starts` has a place for each bucket, and one more."""
+    for b in range(len(starts)):
+        starts[b] = 0
+    for case in cases:
+        starts[slots[case]] += 1
+    end = 0
+    for b in range(len(starts)):
+        starts[b] = end = end + signed(starts[b])
+    for case in cases:
+        starts[slots[case]] = place = np.uint32(starts[slots[case]] - 1)
+        out[place] = tags[case]
+
+
+@inlined
+def _first_descent(keys: Floats, start: int, stop: int) -> int:
+    """The first pack in which a key exceeds the next; at least `stop` if there is none."""
+    while start < stop and not count(load(keys, start) > load(keys, start + 1)):
+        start += WIDTH
+    return start
+
+
+@inlined
+def _sort_buckets(tags: Floats, starts: Indices, firsts: Indices) -> None:
+    """Neighbours share a block. What else a block covers is greater, so sorting it along does no harm."""
+    groups, first = 0, -LONG_BLOCK - 1
+    for b in range(len(starts) - 1):
+        is_new = starts[b + 1] > first + LONG_BLOCK
+        firsts[groups] = starts[b]
+        groups, first = groups + is_new, first + step_if(is_new, starts[b] - first)
+    firsts[groups] = starts[-1]
+    for turn in range(2):  # a block would wait for the one that it overlaps
+        for g in range(turn, groups, 2):
+            group, size = tags[firsts[g] :], signed(firsts[g + 1] - firsts[g])
+            if size <= LONG_BLOCK or _first_descent(group, 0, size) < size:  # ties are dealt in order
+                sort_blocks(group, size)
+
+
+@routine
+def _order_by_long_tags(keys: Floats, n: int, cases: Indices, spacing: int, pool: Pool) -> bool:
+    """A tag is the key itself, with the case in its last bits."""
+    of_all, tags, size = pool.keys[WEIGHTS], pool.keys[SORTED][MARGIN:], len(cases)
+    mask, half = _as_bits(splat(spacing - 1)), min(size // _BUCKET, _MOST_BUCKETS) // 2 + 1
+    slots, starts, order = pool.numbers[SLOTS], pool.numbers[STARTS][: 2 * half + 1], pool.numbers[CASES]
+    (centre, below, above), case, nothing = _quantiles(keys, n, tags), positions(0), splat(0.0)
+    for i in range(0, n, WIDTH):
+        key = first_of(load(keys, i), n - i) + _TINY
+        rounded = subtract_bits(key, and_bits(key, mask))
+        store(of_all, i, add_bits(rounded, _as_bits(_by_sign(key, case, spacing))))
+        store(slots, i, _bucket(rounded - centre, below, above, half))
+        case, nothing = case + WIDTH, nothing + 0.0 * key
+    if total(nothing) != 0.0:
+        return False
+    for i in range(size, size + LONG_BLOCK, WIDTH):
+        store(tags, i, math.inf)
+    _deal(of_all, cases, slots, starts, tags)
+    _sort_buckets(tags, starts, slots)
+    for i in range(0, size, WIDTH):
+        tag = load(tags, i)
+        store(order, i, _by_sign(tag, add_bits(and_bits(tag, mask), _WHOLE) - _WHOLE, spacing))
     for i in range(size):
-        places[slots[i]] += 1
-    start = 0
-    for b in range(buckets):
-        stop = start + signed(places[b])
-        if stop > start + 1:
-            waiting = _postpone(pool, waiting, first + start, first + stop)
-        places[b] = start = stop
-    for i in range(size):
-        places[slots[i]] = place = np.uint32(places[slots[i]] - 1)
-        ordered[place], moved[place] = keys[i], cases[i]
-    return waiting
+        tags[i] = keys[order[i]]
+    return True
+
+
+@routine
+def _insert(keys: Floats, cases: Indices, start: int, stop: int, gap: int) -> int:
+    """Insertion sort of these keys among those a multiple of `gap` before them; returns the moves."""
+    moves = 0
+    for i in range(start, stop):
+        key, case, place = keys[i], cases[i], i
+        while place >= gap:
+            before = unsigned(place - gap)
+            if keys[before] < key or (keys[before] == key and cases[before] > case):
+                break
+            keys[place], cases[place] = keys[before], cases[before]
+            place, moves = place - gap, moves + 1
+        keys[place], cases[place] = key, case
+    return moves
+
+
+@inlined
+def _settle(keys: Floats, cases: Indices, size: int) -> bool:
+    """Finish sorting keys that are nearly in order; False if they are not."""
+    moves, i = 0, _first_descent(keys, 0, size)
+    while i < size and moves <= _MOVES * size:
+        moves += _insert(keys, cases, i + 1, min(i + 1 + WIDTH, size), 1)
+        i = _first_descent(keys, i + WIDTH, size)
+    return i >= size
 
 
 @routine
 def sort_donors(keys: Floats, cases: Indices, pool: Pool) -> bool:
-    """Sort one key per case into the pool's SORTED and CASES rows; False if a key is not finite.
+    """Sort keys[cases] into the pool's SORTED row, and the cases into CASES. These must ascend.
 
-    Equal keys come in the reverse of their order.
+    Equal keys come in the reverse of their order. False if any key up to the last case is not finite.
     """
-    ordered, numbers, first, waiting = pool.keys[SORTED][MARGIN:], pool.numbers, 0, 0
-    for i in range(len(cases), len(cases) + MARGIN, WIDTH):
+    ordered, order, size = pool.keys[SORTED][MARGIN:], pool.numbers[CASES], len(cases)
+    for i in range(size, size + MARGIN, WIDTH):
         store(ordered, i, math.inf)
-    while len(cases):
-        low, high = _extremes(keys, len(cases))
-        if not high - low < math.inf:
-            return False
-        if len(cases) > _MOST_TAGGED and high > low:
-            waiting = _deal(keys, cases, low, high, pool, first, waiting)
-        elif high > low:
-            waiting = _sort_by_tags(keys, cases, low, high - low, pool, first, waiting)
-        else:
-            for i in range(len(cases)):
-                ordered[first + i], numbers[CASES, first + i] = keys[i], cases[len(cases) - 1 - i]
-        if not waiting:
-            break
-        waiting -= 2
-        first, stop = signed(numbers[PENDING, waiting]), signed(numbers[PENDING, waiting + 1])
-        keys, cases = pool.keys[WAITING], numbers[WAITING_CASES][: stop - first]
-        for i in range(len(cases)):
-            place = unsigned(stop - 1 - i)
-            keys[i], cases[i] = ordered[place], numbers[CASES, place]
+    if size == 0:
+        return True
+    n, spacing = signed(cases[size - 1]) + 1, 64
+    while spacing < n:
+        spacing *= 2
+    is_short = n <= _MOST_SHORT
+    if is_short and _order_by_short_tags(keys, n, cases, spacing, pool) and _settle(ordered, order, size):
+        return True
+    if not _order_by_long_tags(keys, n, cases, spacing, pool):
+        return False
+    if not _settle(ordered, order, size):  # they differ only in their last bits: Shell's (1959) sort
+        gap = size
+        while gap > 1:
+            gap = gap // 3 + 1
+            _insert(ordered, order, gap, size, gap)
     return True
+
+
+@inlined
+def sort_keys(keys: Floats, n: int, pool: Pool) -> bool:
+    """`sort_donors` for all of the first n keys."""
+    cases = pool.numbers[EVERY][:n]
+    for i in range(n):
+        cases[i] = i
+    return sort_donors(keys, cases, pool)

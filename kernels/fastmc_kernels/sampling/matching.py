@@ -20,22 +20,22 @@ from fastmc_kernels.compiler.jit import (
     signed,
     unsigned,
 )
-from fastmc_kernels.compiler.lanes import WIDTH, count, load, minimum, splat, store, where, zero_row
+from fastmc_kernels.compiler.lanes import WIDTH, count, load, minimum, splat, step_if, store, where, zero_row
 from fastmc_kernels.numerics.checks import MOST_ROWS, check_finite
 from fastmc_kernels.numerics.sorting import (
     CASES,
     MARGIN,
-    PENDING,
+    SLOTS,
     SORTED,
-    TAGS,
+    STARTS,
     WEIGHTS,
     Pool,
     new_pool,
-    sort_donors,
+    sort_keys,
 )
 from fastmc_kernels.sampling.truncated import random_index
 
-_RUN_START, _RUN_END = TAGS, PENDING
+_RUN_START, _RUN_END = SLOTS, STARTS
 _MOST_PARTS = 2 * WIDTH  # so that rounding their size up stays within the margin
 _TOGETHER = 256  # recipients, whose donors stay in the cache from the search to the draw
 
@@ -64,7 +64,7 @@ def _nearest_windows(keys: Floats, n: int, targets: Floats, size: int, k: int, o
     while left > enough:
         half = left >> 1
         for i in range(size):
-            out[i] += half * (later[unsigned(out[i] + half - 1)] < targets[i])
+            out[i] += step_if(later[unsigned(out[i] + half - 1)] < targets[i], half)
         left -= half
     for i in range(size):
         target, first, giving_way = targets[i], signed(out[i]), 2 * WIDTH
@@ -115,7 +115,7 @@ def _break_tie(rng: Generator, pool: Pool, target: float, first: int, k: int, ch
     size = b - a
     while size > 1:
         half = size >> 1
-        a += half * (weights[a + half] <= point)
+        a += step_if(weights[unsigned(a + half)] <= point, half)
         size -= half
     return a
 
@@ -161,9 +161,9 @@ def match_donors(rng: Generator, donors: Floats, recipients: Floats, k: int) -> 
         raise ValueError("k must be at least 1")
     check_finite(donors)
     check_finite(recipients)
-    keys, targets, cases, largest = zero_row(n), zero_row(size), np.empty(n, np.uint32), 0.0
+    keys, targets, largest = zero_row(n), zero_row(size), 0.0
     for i in range(n):
-        keys[i], cases[i] = donors[i], i
+        keys[i] = donors[i]
         largest = max(largest, abs(keys[i]))
     for i in range(size):
         targets[i] = recipients[i]
@@ -171,6 +171,6 @@ def match_donors(rng: Generator, donors: Floats, recipients: Floats, k: int) -> 
     if largest > math.ldexp(1.0, 990):
         raise ValueError("predicted means must be smaller than 1e298 in size")
     pool, chosen = new_pool(n), np.empty(size + WIDTH, np.uint32)
-    sort_donors(keys, cases, pool)
+    sort_keys(keys, n, pool)
     match_sorted(rng, pool, n, targets, size, signed(k), chosen)
     return chosen[:size].astype(np.int64)
