@@ -113,6 +113,10 @@ class Predictors:
         flags, silent = np.zeros((len(self.inputs), len(self.inputs)), bool), self._silent()
         flags[: len(self._used), :by_default] = True
         flags[:, [place for place, j in enumerate(self._used) if j in silent]] = False
+        for bend in self._bends:
+            flags[[place for place, j in enumerate(self._used) if j in bend.spared], self.places[bend]] = (
+                False
+            )
         for place, j in enumerate(self._used):
             if j in chosen:
                 flags[place] = False

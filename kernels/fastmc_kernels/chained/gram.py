@@ -5,7 +5,7 @@ Over a column's observed cases, the Gram matrix is G less that of its missing ca
 
 from fastmc_kernels.chained.chain import Chain, gather_rows, missing_cases, observed_cases
 from fastmc_kernels.compiler.jit import inlined, unsigned
-from fastmc_kernels.numerics.linalg import cholesky, dot, gather, project, weighted_cross
+from fastmc_kernels.numerics.linalg import cholesky, gather, project, weighted_cross
 
 _DEPENDENT = 1e-12  # of a standardised row's sum of squares
 
@@ -72,28 +72,32 @@ def _add_recipients(chain: Chain, j: int) -> None:
 
     Only for the rows beyond its model must all cases be read.
     """
-    column, rows = chain.columns[j], chain.predictor_rows[j]
+    column, rows, design = chain.columns[j], chain.predictor_rows[j], chain.design
     k, of_observed, of_missing = column.predictors, chain.work.information, chain.work.gradient
-    gather(chain.design[column.row], missing_cases(chain, j), chain.recipients[k])
+    own = chain.gram[column.row]
+    gather(design[column.row], missing_cases(chain, j), chain.recipients[k])
     project(chain.recipients[: k + 1], chain.recipients[k], column.missing, of_missing)
+    for t in range(k):
+        start, stop = rows[t] + 1, rows[t + 1] if t + 1 < k else len(design)
+        if stop - start > (start == column.row):
+            project(design[start:stop], design[column.row], chain.values.shape[1], own[start:])
     for t in range(k + 1):
-        chain.gram[rows[t], column.row] = chain.gram[column.row, rows[t]] = of_observed[t, k] + of_missing[t]
-    t, own = 0, chain.design[column.row]
-    for r in range(len(chain.design)):
-        if t < k and rows[t] == r:
-            t += 1
-        elif r != column.row:
-            chain.gram[r, column.row] = chain.gram[column.row, r] = dot(
-                chain.design[r], own, chain.values.shape[1]
-            )
+        own[unsigned(rows[t])] = of_observed[t, k] + of_missing[t]
+    _mirror_row(chain, column.row)
+
+
+@inlined
+def _mirror_row(chain: Chain, r: int) -> None:
+    row, column = chain.gram[r], unsigned(r)
+    for t in range(len(chain.design)):
+        chain.gram[t, column] = row[t]
 
 
 @inlined
 def update_row(chain: Chain, r: int) -> None:
     """Bring G up to date with one row of the design."""
     project(chain.design, chain.design[r], chain.values.shape[1], chain.gram[r])
-    for t in range(len(chain.design)):
-        chain.gram[t, r] = chain.gram[r, t]
+    _mirror_row(chain, r)
 
 
 @inlined
@@ -109,5 +113,4 @@ def update_gram(chain: Chain, j: int) -> None:
         return
     weighted_cross(own, design, None, chain.values.shape[1], chain.gram, column.row, 0)  # in one pass
     for r in range(column.row, column.row + column.width):
-        for t in range(len(design)):
-            chain.gram[t, r] = chain.gram[r, t]
+        _mirror_row(chain, r)

@@ -10,7 +10,8 @@ from fastmc_kernels.chained.chain import Chain, imputed, is_ignored, kept, obser
 from fastmc_kernels.chained.imputer import Imputer, Room, Shape
 from fastmc_kernels.compiler.jit import Floats, Generator, inlined, routine, unsigned, view
 from fastmc_kernels.compiler.lanes import step_if
-from fastmc_kernels.imputers.pmm import fit_donors, fitted_means, match, matching_room, recipient_means
+from fastmc_kernels.imputers.linear import linear_room
+from fastmc_kernels.imputers.pmm import fit_donors, fitted_means, match, recipient_means
 from fastmc_kernels.kinds import Kind
 from fastmc_kernels.numerics.linalg import gather
 from fastmc_kernels.numerics.sorting import CASES, MARGIN, SORTED, WEIGHTS, sort_keys
@@ -26,8 +27,8 @@ _END = 2**13
 
 @inlined
 def workspace(shape: Shape) -> Room:
-    """After PMM's own numbers, it keeps whether it has sorted the observed values, and then those."""
-    room = matching_room(shape)
+    """After the linear fit's own numbers, it keeps whether it has sorted the observed values, and then those."""
+    room = linear_room(shape)
     return Room(room.kept + 1 + min(shape.observed, 4 * _END), *room[1:])
 
 

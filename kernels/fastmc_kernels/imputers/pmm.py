@@ -5,21 +5,15 @@ Donors are predicted with the fitted coefficients, and recipients with a posteri
 
 import math
 
-from fastmc_kernels.chained.chain import Chain, imputed, kept, observed_cases, predictors_of
-from fastmc_kernels.chained.imputer import Imputer, Room, Shape
+from fastmc_kernels.chained.chain import Chain, imputed, observed_cases, predictors_of
+from fastmc_kernels.chained.imputer import Imputer
 from fastmc_kernels.compiler.jit import Floats, Generator, inlined, view
-from fastmc_kernels.imputers.linear import KEPT, draw_posterior, fit_linear, linear_room
+from fastmc_kernels.imputers.linear import draw_posterior, fit_linear, linear_room
 from fastmc_kernels.kinds import Kind
-from fastmc_kernels.numerics.linalg import fill, predict
+from fastmc_kernels.numerics.linalg import fill, predict, predict_from
 from fastmc_kernels.numerics.sorting import sort_donors
 from fastmc_kernels.sampling.matching import match_sorted
 from fastmc_kernels.status import OK, SINGULAR
-
-
-@inlined
-def matching_room(shape: Shape) -> Room:
-    """After the linear fit's own numbers, it keeps a slope for each row of the design."""
-    return Room(KEPT + shape.design_rows, *linear_room(shape)[1:])
 
 
 @view
@@ -42,13 +36,12 @@ def fit_donors(chain: Chain, j: int) -> int:
     """
     if fit_linear(chain, j) != OK:
         return SINGULAR
-    slopes, rows, donors = kept(chain, j)[KEPT:], predictors_of(chain, j), observed_cases(chain, j)
-    all_means = fitted_means(chain)
-    fill(slopes, 0, len(chain.design), 0.0)
-    for t in range(len(rows)):
-        slopes[rows[t]] = chain.work.theta[t]
-    predict(chain.design[1:], slopes[1:], chain.values.shape[1], all_means)
-    return OK if sort_donors(all_means, donors, chain.pool) else SINGULAR
+    rows, means, n = predictors_of(chain, j), fitted_means(chain), chain.values.shape[1]
+    if len(rows) > 1:
+        predict_from(chain.design, rows[1:], chain.work.theta[1:], n, means)
+    else:
+        fill(means, 0, n, 0.0)
+    return OK if sort_donors(means, observed_cases(chain, j), chain.pool) else SINGULAR
 
 
 @inlined
@@ -77,4 +70,4 @@ def draw(rng: Generator, chain: Chain, j: int) -> int:
 
 
 _KINDS = Kind.NUMBERS | Kind.BINARY
-PMM = Imputer("pmm", _KINDS, draw, fit_donors, matching_room, shifts=_KINDS, ranks=True)
+PMM = Imputer("pmm", _KINDS, draw, fit_donors, linear_room, shifts=_KINDS, ranks=True)

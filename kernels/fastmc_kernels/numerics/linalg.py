@@ -6,7 +6,7 @@ Rows are taken four at a time; a short last group repeats the last row.
 
 import math
 
-from fastmc_kernels.compiler.jit import Floats, Indices, inlined, routine, unsigned
+from fastmc_kernels.compiler.jit import Floats, Indices, Integers, inlined, routine, unsigned
 from fastmc_kernels.compiler.lanes import (
     MANY_REGISTERS,
     WIDTH,
@@ -74,19 +74,36 @@ def mean_and_sd(values: Floats, n: int) -> tuple[float, float]:
     return mean, math.sqrt(total(squares) / max(n - 1, 1))
 
 
+@inlined
+def _combine_four(
+    rows: tuple[Floats, ...], coefficients: Floats, first: int, size: int, n: int, adds: bool, out: Floats
+) -> None:
+    """Of `size` coefficients, take those from `first` for four rows; past the last they are zero."""
+    c0 = coefficients[first]
+    c1 = coefficients[first + 1] if first + 1 < size else 0.0
+    c2 = coefficients[first + 2] if first + 2 < size else 0.0
+    c3 = coefficients[first + 3] if first + 3 < size else 0.0
+    for i in range(0, n, WIDTH):
+        part = c0 * load(rows[0], i) + c1 * load(rows[1], i) + c2 * load(rows[2], i) + c3 * load(rows[3], i)
+        store(out, i, part + load(out, i) if adds else part)
+
+
 @routine
 def predict(x: Floats, coefficients: Floats, n: int, out: Floats) -> None:
     """out = coefficients' x."""
     last = len(x) - 1
     for j in range(0, len(x), 4):
-        j1, j2, j3 = min(j + 1, last), min(j + 2, last), min(j + 3, last)
-        c0 = coefficients[j]
-        c1 = coefficients[j1] if j + 1 <= last else 0.0
-        c2 = coefficients[j2] if j + 2 <= last else 0.0
-        c3 = coefficients[j3] if j + 3 <= last else 0.0
-        for i in range(0, n, WIDTH):
-            part = c0 * load(x, j, i) + c1 * load(x, j1, i) + c2 * load(x, j2, i) + c3 * load(x, j3, i)
-            store(out, i, part + load(out, i) if j else part)
+        four = x[j], x[min(j + 1, last)], x[min(j + 2, last)], x[min(j + 3, last)]
+        _combine_four(four, coefficients, j, len(x), n, j > 0, out)
+
+
+@routine
+def predict_from(x: Floats, rows: Integers, coefficients: Floats, n: int, out: Floats) -> None:
+    """out = coefficients' x[rows]. It begins with the last, which a pass before has left in the cache."""
+    last = len(rows) - 1
+    for j in range(last & -4, -1, -4):
+        four = x[rows[j]], x[rows[min(j + 1, last)]], x[rows[min(j + 2, last)]], x[rows[min(j + 3, last)]]
+        _combine_four(four, coefficients, j, len(rows), n, j + 4 <= last, out)
 
 
 @routine
