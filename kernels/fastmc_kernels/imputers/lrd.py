@@ -27,7 +27,7 @@ _END = 2**13
 
 @inlined
 def workspace(shape: Shape) -> Room:
-    """After the linear fit's own numbers, it keeps whether it has sorted the observed values, and then those."""
+    """After the linear fit's numbers, it keeps whether it has sorted the observed values, and then those."""
     room = linear_room(shape)
     return Room(room.kept + 1 + min(shape.observed, 4 * _END), *room[1:])
 
