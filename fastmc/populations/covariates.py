@@ -11,7 +11,7 @@ from fastmc.core.columns import Column
 from fastmc.core.frames import describe, to_batch
 from fastmc.core.options import Correlation, Names, Options, Positive, Share
 from fastmc.errors import InputError, whole_number
-from fastmc.populations.source import Context, Distribution, Source, shape_of
+from fastmc.populations.source import Context, Distribution, Source, shape_of, standard_normal
 from fastmc_kernels.compiler.jit import Floats, Generator
 
 MOST_LEVELS = 100
@@ -116,7 +116,7 @@ def normal_columns(columns: tuple[Column, ...], mean: Floats, root: Floats) -> S
     """Jointly normal, with the covariance root root'."""
 
     def draw(rng: Generator, batch: Batch) -> Floats:
-        errors = rng.standard_normal((len(batch), len(columns), shape_of(batch)[1]))
+        errors = standard_normal(rng, (len(batch), len(columns), shape_of(batch)[1]))
         # Not a BLAS product, whose rounding can depend on its number of threads.
         return mean[:, None] + np.einsum("jk,rkn->rjn", root, errors)
 

@@ -17,7 +17,7 @@ from fastmc.formulas.expressions import read_expression
 from fastmc.populations.covariates import MOST_LEVELS, Labels, check_labels
 from fastmc.populations.random_effects import Predicted
 from fastmc.populations.regressions import Linear, finite_predictor
-from fastmc.populations.source import Context, Source, shape_of
+from fastmc.populations.source import Context, Source, shape_of, standard_normal
 from fastmc_kernels.compiler.jit import Floats, Generator
 
 _LARGEST_LOG_MEAN = 36.0  # counts up to here are exact as floats
@@ -69,10 +69,10 @@ class Bernoulli(Linear):
 
         def draw(rng: Generator, batch: Batch) -> Floats:
             if probit:
-                error = batch.errors[context.name] = rng.standard_normal(shape_of(batch))
+                error = batch.errors[context.name] = standard_normal(rng, shape_of(batch))
             else:
                 error = rng.logistic(size=shape_of(batch))
-            return np.where(finite_predictor(predictor, batch, context.name) + error > 0, 1.0, 0.0)
+            return (finite_predictor(predictor, batch, context.name) + error > 0).astype(float)
 
         mean = NormalDist().cdf(predictor.intercept) if probit else _expit(predictor.intercept)
         means, shares = ({}, None) if predictor.slopes else ({context.name: mean}, (1 - mean, mean))

@@ -14,7 +14,7 @@ from fastmc.core.options import Positive, at
 from fastmc.errors import InputError
 from fastmc.formulas.expressions import Design, LinearPredictor, read_expression
 from fastmc.populations.random_effects import Predicted
-from fastmc.populations.source import Context, Source, shape_of
+from fastmc.populations.source import Context, Source, shape_of, standard_normal
 from fastmc_kernels import truncated_normal_each
 from fastmc_kernels.compiler.jit import Floats, Generator
 
@@ -81,7 +81,7 @@ class Normal(_LocationScale):
 
         def draw(rng: Generator, batch: Batch) -> Floats:
             mean, sd = moments(batch)
-            error = batch.errors[context.name] = rng.standard_normal(shape_of(batch))
+            error = batch.errors[context.name] = standard_normal(rng, shape_of(batch))
             return mean + sd * error
 
         return Source(

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 from fastmc.core.batch import Batch
 from fastmc.core.columns import Column
 from fastmc.core.options import Options, at
@@ -11,6 +13,9 @@ from fastmc.errors import InputError
 from fastmc.files.file_table import FileTable
 from fastmc.formulas.expressions import Expression, LinearPredictor
 from fastmc_kernels.compiler.jit import Floats, Generator
+from fastmc_kernels.sampling.normals import fill_standard_normal
+
+_MANY_DRAWS = 8_000  # fewer do not repay the handing of a generator to compiled code
 
 Draw = Callable[[Generator, Batch], Floats]
 Coefficients = Mapping[Expression, float]
@@ -110,3 +115,12 @@ def cluster_column(sources: Sequence[Source]) -> int | None:
 
 def shape_of(batch: Batch) -> tuple[int, int]:
     return len(batch), batch.values.shape[2]
+
+
+def standard_normal(rng: Generator, shape: tuple[int, ...]) -> Floats:
+    """The numbers of `rng.standard_normal(shape)`."""
+    draws = np.empty(shape)
+    if draws.size < _MANY_DRAWS:
+        return rng.standard_normal(out=draws)
+    fill_standard_normal(rng, draws.ravel())
+    return draws

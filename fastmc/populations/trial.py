@@ -19,7 +19,7 @@ from fastmc.populations.covariates import (
     labelled_column,
 )
 from fastmc.populations.random_effects import Predicted
-from fastmc.populations.source import Context, Distribution, Source, shape_of
+from fastmc.populations.source import Context, Distribution, Source, shape_of, standard_normal
 from fastmc_kernels.compiler.jit import Floats, Generator
 
 _MOST_VISITS = 100
@@ -65,7 +65,7 @@ def _by_visit(key: str, given: Any, count: int) -> Floats:
 
 def _visit(name: str, predictor: LinearPredictor, sd: float) -> Source:
     def draw(rng: Generator, batch: Batch) -> Floats:
-        return predictor(batch.values) + sd * rng.standard_normal(shape_of(batch))
+        return predictor(batch.values) + sd * standard_normal(rng, shape_of(batch))
 
     return Source(
         (Column(name),), draw, predictor.inputs, "gaussian", predictor.coefficients, spread=np.array([[sd]])

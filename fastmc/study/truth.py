@@ -107,7 +107,8 @@ def _large_sample(population: Population, rng: Generator, size: int, cluster: in
         rows += parts[-1].shape[1]
         if spoiled:  # half as many rows will do, where a second draw would double them
             break
-    return Batch.complete(population.columns, np.concatenate(parts, axis=1)[None])
+    values = np.concatenate(parts, axis=1) if len(parts) > 1 else np.ascontiguousarray(parts[0])
+    return Batch.complete(population.columns, values[None])
 
 
 def large_samples(population: Population, analysis: Analysis, rows: int, count: int) -> Iterator[Batch]:
