@@ -142,7 +142,10 @@ def impute(
         list[str] | None, Option(metavar="COLUMN", help="Leave it as it is, holes and all. Repeatable.")
     ] = None,
     use: Annotated[
-        list[str] | None, Option(metavar="COLUMN", help="Model it, though it looks like an ID or a date.")
+        list[str] | None,
+        Option(
+            metavar="COLUMN", help="Model it, though it looks like an ID or a date, or beside --reference."
+        ),
     ] = None,
     workers: Workers = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace --out, whatever it holds.")] = False,

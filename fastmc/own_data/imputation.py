@@ -224,7 +224,8 @@ def mice(
         long: For a row for each patient and visit, those columns: {"patient": "id", "visit": "week"}.
         categorical: Numeric columns whose values are labels.
         carry: Columns to leave as they are, holes and all.
-        use: Columns to model although they look like identifiers or dates.
+        use: Columns to model although they look like identifiers or dates. Beside a `reference`, the
+            auxiliary columns, none of which may have been measured off treatment.
         seed: By default a new one, which the result records.
         workers: Chains that run at once; by default one for each core.
         progress: Whether to show a progress bar.
@@ -252,11 +253,11 @@ def mice(
         "by": by,
         "cluster": cluster,
         "ignore": copy.copy(ignore),
-        "auxiliary": EVERY_COLUMN,
     }
     options = layout.options(options | {"visits": visits, "reference": reference})
     given = {name: value for name, value in options.items() if value is not None}
     factors, carried, used = (known(layout.names(names), table) for names in (categorical, carry, use))
+    given["auxiliary"] = [EVERY_COLUMN, *used]
     request = _Request(m, given, factors, carried, used, read_seed(seed), workers, progress)
     imputed = request.impute(data, formula and layout.formula(formula), family)
     imputed.layout = layout

@@ -8,7 +8,7 @@ from pandas.testing import assert_frame_equal
 
 import fastmc
 from fastmc import InputError
-from tests.calibration import assert_study_calibrated
+from tests.calibration import assert_study_calibrated, fits
 from tests.studies import assert_same_rows
 
 VISITS, FORMULA = ["y1", "y2", "y3"], "y3 ~ arm + y0"
@@ -107,9 +107,9 @@ SITES = RNG.choice(["a", "b", "c"], len(LARGE))
 @pytest.mark.parametrize(
     ("columns", "formula", "options"),
     [
-        ({"a": FULL["y3"] + 0.3 * NOISE}, FORMULA, {}),
         ({"a": FULL["y3"] + 0.3 * NOISE}, FORMULA, {"auxiliary": ["a"]}),
-        ({"a": OFF_TREATMENT + 0.3 * NOISE}, FORMULA, {}),
+        ({"a": OFF_TREATMENT + 0.3 * NOISE}, FORMULA, {"auxiliary": "."}),
+        ({"a": OFF_TREATMENT.mask(GAPS)}, FORMULA, {"methods": {"a": "norm"}, "derived": {"b": "a^3"}}),
         ({"y0": LARGE["y0"].mask(GAPS), "g": pd.Series(SITES).mask(NOISE > 1)}, FORMULA + " + g", {}),
         ({"y1": LARGE["y1"].mask(GAPS & LARGE["y2"].notna())}, "I(y3 - y0) ~ arm", {}),
         ({}, "change ~ arm + y0", {"derived": {"change": "y3 - y0"}, "by": "arm"}),
@@ -122,18 +122,52 @@ def test_other_columns_leave_the_closed_form(columns, formula, options, strategy
     assert fit.table.loc["arm", "estimate"] == pytest.approx(closed_form(strategy), abs=CLOSE)
 
 
-def test_a_baseline_helper_that_drives_dropout_is_used():
+@pytest.mark.parametrize("naming", [{"auxiliary": ["a"]}, {"predictors": {"y3": ["arm", "y0", "y2", "a"]}}])
+def test_a_named_baseline_helper_that_drives_dropout_is_used(naming):
     rng, (_, table) = np.random.default_rng(3), trial(20_000)
     table["a"] = rng.normal(size=len(table))
     gone = (table["arm"] == 0) & (table["a"] + rng.normal(size=len(table)) > 0.5)
     table["y3"] = (table["y3"] + table["a"]).mask(gone)
-    assert mice(table, reference=reference()).table.loc["arm", "estimate"] == pytest.approx(2, abs=0.07)
-
-
-def test_a_measure_that_ends_with_dropout_is_used():
-    fit = mice(LARGE.assign(a=LARGE["y2"] + NOISE), reference=reference())
+    fit = mice(table, reference=reference(), **naming)
+    assert fit.table.loc["arm", "estimate"] == pytest.approx(2, abs=0.07)
     assert "off treatment" not in " ".join(fit.notes)
-    assert fit.table.loc["arm", "estimate"] == pytest.approx(closed_form("jump"), abs=CLOSE)
+
+
+def with_a_measure_off_treatment(rng):
+    """The effects are so small that `a` seldom differs clearly by arm."""
+    table, full = trial(150, seed=rng)
+    lost = 0.75 * np.outer(table["arm"], EFFECTS)
+    table[VISITS] -= lost
+    stayed = table["y3"].notna()
+    return table.assign(
+        a=table["y3"].where(stayed, full["y3"] - EFFECTS[2] * table["arm"]) + rng.normal(0, 0.2, 150)
+    )
+
+
+def test_a_measure_taken_off_treatment_does_not_remove_the_effect_twice():
+    rows = fits(with_a_measure_off_treatment, FORMULA, "arm", 200, visits=VISITS, reference=reference())
+    estimates = rows["estimate"]
+    assert estimates.mean() == pytest.approx(closed_form("jump") / 4, abs=3.5 * estimates.sem())
+
+
+@pytest.mark.parametrize("formula", [FORMULA, "y3 ~ arm * y0"])
+def test_a_table_is_completed_without_help_from_unnamed_columns(formula):
+    table = LARGE.assign(a=(OFF_TREATMENT + 0.3 * NOISE).mask(GAPS), y0=LARGE["y0"].mask(NOISE > 1))[:8000]
+    options = {
+        "m": 2,
+        "iterations": 10,
+        "formula": formula,
+        "visits": VISITS,
+        "reference": reference(),
+        "seed": 1,
+    }
+    imputed = fastmc.mice(table, **options)
+    assert imputed.fit(formula).table.loc["arm", "estimate"] == pytest.approx(
+        closed_form("jump"), abs=2.3 * CLOSE
+    )
+    assert imputed.complete(0).notna().all(axis=None)
+    assert "'a' did not help to impute the visits" in " ".join(imputed.notes)
+    assert "did not help" not in " ".join(fastmc.mice(table[:200], use="a", **options).notes)
 
 
 def test_only_values_after_dropout_in_active_arms_move():

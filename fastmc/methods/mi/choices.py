@@ -10,7 +10,7 @@ from numba.extending import is_jitted
 from fastmc.core.columns import Column, locate
 from fastmc.core.functions import Factors, compiling, name_of
 from fastmc.errors import InputError, unknown
-from fastmc.formulas.expressions import Expression, read_expression, variable
+from fastmc.formulas.expressions import Design, Expression, read_expression, variable
 from fastmc.methods.mi.departures import Departures
 from fastmc.methods.mi.knowledge import Knowledge
 from fastmc_kernels import IMPUTERS, Imputer, array_imputer
@@ -41,6 +41,7 @@ class Choices:
     compatible: bool = False  # whether to suit the imputations to an analysis that needs it
     knowledge: Knowledge = field(default_factory=Knowledge)
     departures: Departures = field(default_factory=Departures)
+    unvouched: frozenset[int] = frozenset()  # beside a reference, those that predict only one another
     cluster: int | None = None  # the column whose labels get random effects
     ignores_clusters: bool = False  # even those of an analysis
 
@@ -61,6 +62,18 @@ class Choices:
         inputs = (j for terms in self.predictors.values() for term in terms for j in term.inputs)
         keys = (*self.imputers, *self.predictors, *self.delta, *self.factors)
         return self.in_equations.union(inputs, keys, self.knowledge.named, self.departures.named)
+
+
+def unvouched_columns(choices: Choices, named: Iterable[int], count: int) -> frozenset[int]:
+    """Those of `count` columns that are not `named`, nor needed to impute these or a reference's."""
+    knowledge, vouched = choices.knowledge, set[int]()
+    pending = {*named, *choices.departures.in_reference, *knowledge.by}
+    while pending:
+        vouched.add(j := pending.pop())
+        rules = filter(None, [knowledge.derived.get(j), knowledge.applies.get(j)])
+        pending |= Design([*choices.predictors.get(j, ()), *rules]).inputs - vouched
+    vouched |= {j for j, rule in knowledge.derived.items() if rule.inputs <= vouched}
+    return frozenset(j for j in range(count) if j not in vouched and j != choices.cluster)
 
 
 def factor_names(texts: Iterable[str]) -> dict[str, str]:

@@ -115,6 +115,8 @@ class Target:
         return Hazard(self.outcome[0].factors, time=self.outcome[0], event=self.outcome[1])
 
     def side(self, j: int) -> int:
+        if j in self._choices.unvouched:
+            return state.ASIDE
         if j in self.covariates:
             return (
                 state.STRATUM if j in self.strata or j in self._choices.knowledge.applies else state.COVARIATE

@@ -1,7 +1,7 @@
 """How a trial's imputations depart from MAR once they are drawn: toward a reference arm, and by a delta."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 
@@ -18,7 +18,7 @@ from fastmc.core.text import quoted
 from fastmc.errors import InputError
 from fastmc.formulas.expressions import Design, Expression, add, constant, is_condition, read_expression
 from fastmc.methods.execution import Execution
-from fastmc.methods.method import EVERY_COLUMN, Setting
+from fastmc.methods.method import Setting
 from fastmc.methods.mi.apart import Draw
 from fastmc.methods.mi.knowing import knowing
 from fastmc.methods.mi.knowledge import Knowledge
@@ -91,24 +91,11 @@ class Departures:
                     0, f"no row has {texts[number]}, so its delta did nothing"
                 )
 
-    def unnamed_helpers(
-        self, setting: Setting, named: Set[int | None], auxiliary: Listed | None
-    ) -> list[int]:
-        """Beside a reference, the columns that may help although nobody has vouched for them."""
-        if self.reference is None or not (auxiliary is None or EVERY_COLUMN in auxiliary):
-            return []
-        names = {j: column.name for j, column in enumerate(setting.columns)}
-        return [
-            j for j in sorted(names.keys() - named - setting.analysed) if names[j] not in (auxiliary or ())
-        ]
-
-    def after(self, under_mar: Draw, knowledge: Knowledge, unnamed: list[int], m: int) -> Draw:
+    def after(self, under_mar: Draw, knowledge: Knowledge, m: int) -> Draw:
         """The whole draw. Groups are imputed apart before the move, and derived columns follow after it."""
         if not self.moved:
             return knowing(under_mar, knowledge, m)
         in_groups = knowing(under_mar, Knowledge(by=knowledge.by), m)
-        if self.reference and unnamed:
-            in_groups = self.reference.without_values_off_treatment(in_groups, unnamed)
 
         def draw(execution: Execution, batch: Batch) -> Imputations:
             drawn = in_groups(execution, batch)
@@ -120,13 +107,6 @@ class Departures:
             return drawn
 
         return knowing(draw, dataclasses.replace(knowledge, by=()), m)
-
-
-def with_possible_holes(setting: Setting, positions: list[int]) -> Setting:
-    """For chains from which some values of these columns may be hidden."""
-    if setting.incomplete.issuperset(positions):
-        return setting
-    return dataclasses.replace(setting, incomplete=setting.incomplete.union(positions), holes_known=False)
 
 
 def _read_reference(given: Any) -> Any:

@@ -16,10 +16,10 @@ from fastmc.methods.method import EVERY_COLUMN, AuxiliaryMethod, Handler, Mentio
 from fastmc.methods.mi.base import Drawer, ImputationMethod
 from fastmc.methods.mi.chain_run import ChainImputations
 from fastmc.methods.mi.chains import ChainedEquations
-from fastmc.methods.mi.choices import Choices, factor_names, read_imputer, read_inputs
+from fastmc.methods.mi.choices import Choices, factor_names, read_imputer, read_inputs, unvouched_columns
 from fastmc.methods.mi.clusters import filling_within_clusters, keeping_clusters_whole
 from fastmc.methods.mi.compatibility import Target
-from fastmc.methods.mi.departures import TrialOptions, with_possible_holes
+from fastmc.methods.mi.departures import TrialOptions
 from fastmc.methods.mi.knowledge import KnowledgeOptions
 from fastmc.methods.mi.model import ImputationModel
 from fastmc.methods.mi.unasked import sparing_the_unasked
@@ -48,7 +48,7 @@ def name_helpers(details: Details, imputations: Imputations, own: frozenset[int]
     if not isinstance(imputations, ChainImputations) or imputations.model is None:
         return details
     choices = imputations.model.choices
-    own |= choices.departures.in_reference
+    own |= choices.departures.in_reference | choices.unvouched
     own |= choices.knowledge.set_aside.union([] if choices.cluster is None else [choices.cluster])
     others = {j: column.name for j, column in enumerate(imputations.batch.columns) if j not in own}
     used = set(imputations.model.used)
@@ -150,9 +150,18 @@ class Mice(ImputationMethod, AuxiliaryMethod, KnowledgeOptions, TrialOptions):
             cluster=None if self.cluster is False else self.cluster_column(setting),
             ignores_clusters=self.cluster is False,
         )
+        if departures.reference:
+            choices = self._with_named_helpers_only(choices, setting)
         for target in self._targets(setting, choices):
             factors |= target.few_valued() & setting.incomplete
         return dataclasses.replace(choices, factors=factors)
+
+    def _with_named_helpers_only(self, choices: Choices, setting: Setting) -> Choices:
+        """Any other may have been measured off treatment. "." has them imputed, but vouches for none."""
+        named = {locate(name, setting.columns) for name in self.auxiliary or () if name != EVERY_COLUMN}
+        named = named.union(*(analysis.inputs for analysis in setting.regressions))
+        unvouched = unvouched_columns(choices, named, len(setting.columns))
+        return dataclasses.replace(choices, unvouched=unvouched, auxiliary=choices.auxiliary or frozenset())
 
     @staticmethod
     def _targets(setting: Setting, choices: Choices, skewed: frozenset[int] = frozenset()) -> list[Target]:
@@ -171,14 +180,18 @@ class Mice(ImputationMethod, AuxiliaryMethod, KnowledgeOptions, TrialOptions):
                     "an imputer with a selection equation has no random effects; set cluster to false"
                 )
         departures, knowledge = choices.departures, choices.knowledge
-        named = choices.named | knowledge.set_aside | {choices.cluster}
-        unnamed = departures.unnamed_helpers(setting, named, self.auxiliary)
-        equations = ChainedEquations(with_possible_holes(setting, unnamed), choices, m, self.iterations)
+        equations = ChainedEquations(setting, choices, m, self.iterations)
         drawer = equations.drawer()
         drawer = dataclasses.replace(drawer, draw=filling_within_clusters(drawer.draw, choices.cluster))
         if not fills_all and choices.cluster is None:
             drawer = sparing_the_unasked(drawer, setting, choices)
-        draw, notes = departures.after(drawer.draw, knowledge, unnamed, m), drawer.notes + departures.notes
+        draw, notes = departures.after(drawer.draw, knowledge, m), drawer.notes + departures.notes
+        if names := [setting.columns[j].name for j in sorted(choices.unvouched)]:
+            notes += (
+                f"{quoted(names)} did not help to impute the visits, since a measure taken off treatment "
+                f"would remove the effect twice; name in {'use' if fills_all else 'auxiliary'} any that was "
+                "taken at baseline or on treatment",
+            )
         draw = keeping_clusters_whole(draw, choices.cluster, knowledge.by)
         return dataclasses.replace(drawer, draw=draw, notes=notes), equations.model
 

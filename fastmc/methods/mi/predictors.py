@@ -113,6 +113,9 @@ class Predictors:
         flags, silent = np.zeros((len(self.inputs), len(self.inputs)), bool), self._silent()
         flags[: len(self._used), :by_default] = True
         flags[:, [place for place, j in enumerate(self._used) if j in silent]] = False
+        if unvouched := self._choices.unvouched:
+            is_vouched = np.array([unvouched.isdisjoint(term.inputs) for term in self.inputs])
+            flags[np.ix_(is_vouched, ~is_vouched)] = False
         for place, j in enumerate(self._used):
             if j in chosen:
                 flags[place] = False

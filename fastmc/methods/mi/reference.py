@@ -1,11 +1,11 @@
 """Reference-based imputation: chained equations under MAR, whose draws after dropout are then moved.
 
 The move comes from the visits' regression on the arm and the formula's terms alone. So auxiliary columns
-sharpen the draws, and cannot take the treatment's effect out of the move.
+sharpen the draws, and cannot take the treatment's effect out of the move. But one that was measured off
+treatment would take it out of the draws too, and the data cannot tell such a column from a baseline measure.
+So only those help that the user has vouched for, by naming them.
 """
 
-import dataclasses
-from collections.abc import Collection
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -14,7 +14,6 @@ from pydantic import BeforeValidator
 from fastmc.analysis.fits import Details
 from fastmc.analysis.imputations import Imputations
 from fastmc.analysis.regression import Regression
-from fastmc.core.batch import Batch
 from fastmc.core.columns import locate
 from fastmc.core.options import Options
 from fastmc.core.text import quoted
@@ -23,12 +22,9 @@ from fastmc.formulas.expressions import Design, Expression, constant, indicator,
 from fastmc.formulas.rewriting import has_steps, is_linear, substitute
 from fastmc.methods.execution import Execution
 from fastmc.methods.method import Setting
-from fastmc.methods.mi.apart import Draw
 from fastmc.methods.mi.knowledge import Knowledge
-from fastmc.methods.normal_model import as_numbers
 from fastmc.methods.visits import after_baseline
 from fastmc_kernels import OK, SINGULAR
-from fastmc_kernels.compiler.jit import Flags
 from fastmc_kernels.trials.reference import COPY, INCREMENTS, JUMP, move_batch
 
 _STRATEGIES = {
@@ -37,7 +33,6 @@ _STRATEGIES = {
     "increments": (INCREMENTS, "copy increments in reference"),
 }
 _OWN_BRANCH = 2**32 - 3  # so that the chains' random numbers are those of MAR
-_BEYOND_CHANCE = 2.5  # standard errors between an arm's mean and the control's
 
 
 class Reference(Options):
@@ -135,54 +130,3 @@ class ReferenceModel:
         move_batch(execution.branch(_OWN_BRANCH).rng, *data, *model, drawn.status)
         for r in np.flatnonzero(were_drawn & (drawn.status != OK)).tolist():
             drawn.notes[r] = ["there are too few patients for so many visits and terms"]
-
-    def _differs_by_arm(self, batch: Batch, j: int) -> Flags:
-        """For each replication, whether column j's mean in some arm is beyond chance from the control's."""
-        x = Design(term for _, term in as_numbers([j], batch.columns))(batch.values)
-        seen, arms = batch.observed[:, j, None], batch.values[:, self.arm, None]
-        is_control, differs = seen & (arms == self._control), np.zeros(len(batch), bool)
-
-        def mean(values: np.ndarray, rows: Flags) -> np.ndarray:
-            return np.where(rows, values, 0.0).sum(axis=2, keepdims=True) / rows.sum(axis=2, keepdims=True)
-
-        active = set(batch.columns[self.arm].stored) - {self._control}
-        limit = _BEYOND_CHANCE**2 + 2 * np.log(
-            len(active) * max(x.shape[1], 1)
-        )  # as rare among many as for one
-        with np.errstate(invalid="ignore", divide="ignore"):
-            x = x - mean(x, seen)
-            for level in active:
-                own = seen & (arms == level)
-                scale = sum(1 / rows.sum(axis=2, keepdims=True) for rows in (own, is_control))
-                gap = mean(x, own) - mean(x, is_control)
-                differs |= (gap**2 > limit * scale * mean(x**2, seen)).any(axis=(1, 2))
-        return differs
-
-    def without_values_off_treatment(self, draw: Draw, helpers: Collection[int]) -> Draw:
-        """The same, but blind to the dropouts' values of a helper that the treatment affects.
-
-        They may have been measured off treatment. MAR would then lose the effect, and the move lose it again.
-        A helper that the first to leave all lack is measured only while patients stay.
-        """
-
-        def blind(execution: Execution, batch: Batch) -> Imputations:
-            hidden, has_left = np.zeros_like(batch.observed), ~batch.observed[:, self.visits[-1]]
-            last = (batch.observed[:, self.visits] * np.arange(1, len(self.visits) + 1)[:, None]).max(axis=1)
-            left_first = last == last.min(axis=1, keepdims=True)
-            for j in helpers:
-                outlasts_dropout = (left_first & batch.observed[:, j]).any(axis=1, keepdims=True)
-                if (at_stake := has_left & batch.observed[:, j] & outlasts_dropout).any():
-                    hidden[:, j] = at_stake & self._differs_by_arm(batch, j)[:, None]
-            drawn = draw(execution, Batch(batch.columns, batch.values, batch.observed & ~hidden))
-            for r in np.flatnonzero(hidden.any(axis=(1, 2))).tolist():
-                wanted = np.flatnonzero(~hidden[r][~drawn.left[r]])
-                drawn.values[r, :, : len(wanted)] = drawn.values[r][:, wanted]
-                names = quoted(batch.columns[j].name for j in np.flatnonzero(hidden[r].any(axis=1)))
-                drawn.notes.setdefault(r, []).insert(
-                    0,
-                    f"{names} differs by arm, so dropouts' values may be off treatment, and were not used; "
-                    "name it in auxiliary or predictors if they are not",
-                )
-            return dataclasses.replace(drawn, batch=batch, left=drawn.left | hidden)
-
-        return blind
