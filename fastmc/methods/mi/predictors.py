@@ -114,9 +114,10 @@ class Predictors:
         flags[: len(self._used), :by_default] = True
         flags[:, [place for place, j in enumerate(self._used) if j in silent]] = False
         for bend in self._bends:
-            flags[[place for place, j in enumerate(self._used) if j in bend.spared], self.places[bend]] = (
-                False
-            )
+            flags[np.flatnonzero(np.isin(self._used, list(bend.spared))), self.places[bend]] = False
+        if unvouched := self._choices.unvouched:
+            is_vouched = np.array([unvouched.isdisjoint(term.inputs) for term in self.inputs])
+            flags[np.ix_(is_vouched, ~is_vouched)] = False
         for place, j in enumerate(self._used):
             if j in chosen:
                 flags[place] = False
