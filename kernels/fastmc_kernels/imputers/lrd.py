@@ -14,7 +14,7 @@ from fastmc_kernels.imputers.linear import linear_room
 from fastmc_kernels.imputers.pmm import fit_donors, fitted_means, match, recipient_means
 from fastmc_kernels.kinds import Kind
 from fastmc_kernels.numerics.linalg import gather
-from fastmc_kernels.numerics.sorting import CASES, MARGIN, SORTED, WEIGHTS, sort_keys
+from fastmc_kernels.numerics.sorting import CASES, MARGIN, SORTED, SPARE, sort_keys
 from fastmc_kernels.sampling.truncated import random_index
 from fastmc_kernels.status import OK, SINGULAR
 
@@ -81,7 +81,7 @@ def _reweigh_outermost(rng: Generator, chain: Chain, j: int, side: int) -> None:
     Otherwise the chance of those few residuals would be in every imputation, and in no standard error.
     """
     n, values, means = chain.columns[j].observed, imputed(chain, j), recipient_means(chain)
-    k, keys, weights = min(chain.donors, n), chain.pool.keys[SORTED], chain.pool.keys[WEIGHTS]
+    k, keys, weights = min(chain.donors, n), chain.pool.keys[SORTED], chain.pool.keys[SPARE]
     left_out = keys[MARGIN + _from_end(side, k, n)]
     if left_out == keys[MARGIN + _from_end(side, k - 1, n)]:  # matching has weighed tied donors
         return
@@ -90,6 +90,7 @@ def _reweigh_outermost(rng: Generator, chain: Chain, j: int, side: int) -> None:
         sharing += side * means[i] > border and not is_ignored(chain, j, i)
     if sharing <= k:
         return
+    weights[0] = 0.0
     for place in range(k):
         weights[place + 1] = weights[place] + rng.standard_exponential()
     for i in range(len(values)):

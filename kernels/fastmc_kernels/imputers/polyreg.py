@@ -23,8 +23,8 @@ from fastmc_kernels.numerics.linalg import (
     solve_upper,
     weighted_cross,
 )
-from fastmc_kernels.numerics.newton import RUNNING, Search, Workspace, advance, begin
-from fastmc_kernels.numerics.quasi_newton import CAUTION, before_newton, climb
+from fastmc_kernels.numerics.newton import INTERMEDIATE_DRAW, RUNNING, Search, Workspace, advance, begin
+from fastmc_kernels.numerics.quasi_newton import CAUTION, FAIRLY_LARGE, before_newton, climb
 from fastmc_kernels.numerics.special import log
 from fastmc_kernels.status import OK
 
@@ -126,7 +126,8 @@ def _newton(x: Floats, y: Floats, weight: Floats, n: int, work: Workspace, toler
 
 @inlined
 def _maximise(x: Floats, y: Floats, weight: Floats, n: int, work: Workspace, tolerance: float) -> Search:
-    if is_large(len(x), len(y)):
+    is_far = tolerance < INTERMEDIATE_DRAW and len(x) > 1 and len(x) * len(y) >= FAIRLY_LARGE
+    if is_far or is_large(len(x), len(y)):
         approach_mode(x, y, weight, n, work, before_newton(tolerance))
     return _newton(x, y, weight, n, work, tolerance)
 

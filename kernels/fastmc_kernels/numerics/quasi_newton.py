@@ -12,6 +12,7 @@ from fastmc_kernels.numerics.newton import RUNNING, Search, Workspace
 from fastmc_kernels.status import NOT_CONVERGED, OK
 
 LARGE = 100  # parameters, from which it pays
+FAIRLY_LARGE = 64  # the same, where Newton's method would take several steps
 _REMEMBERED = 8  # steps
 MEMORY_ROWS = 3 * _REMEMBERED + 2
 _MOST_STEPS = 150  # beyond which the objective is too far from the guess

@@ -42,10 +42,11 @@ _WHOLE = 2.0**52  # added to a whole number, it leaves that number in the last b
 _TINY = 1e-300  # keeps the tags of zero from being denormal, which a process may read as zero
 _MOVES = 8  # for each key, beyond which the tags were too coarse
 
-# The rows of Pool.keys. SORTED has MARGIN places before the first key, and WEIGHTS is free after the sort.
-SORTED, WEIGHTS = range(2)
+# The rows of Pool.keys. SORTED has MARGIN places before the first key, and SPARE is free after the sort.
+SORTED, SPARE = range(2)
 # The rows of Pool.numbers. All but the first are free after the sort.
-CASES, SLOTS, STARTS, EVERY = range(4)
+CASES, _SLOTS, _STARTS, _EVERY = range(4)
+_NUMBER_ROWS = 6  # as matching needs
 
 
 class Pool(NamedTuple):
@@ -58,7 +59,7 @@ def new_pool(n: int) -> Pool:
     keys = zero_rows(2, MARGIN + n + LONG_BLOCK + WIDTH)
     for i in range(MARGIN):
         keys[SORTED, i] = -math.inf
-    return Pool(keys, zero_rows(4, (n + SHORT_BLOCK + WIDTH) // 2).view(np.uint32))
+    return Pool(keys, zero_rows(_NUMBER_ROWS, (n + SHORT_BLOCK + WIDTH) // 2).view(np.uint32))
 
 
 @inlined
@@ -80,7 +81,7 @@ def _extremes(keys: Floats, n: int) -> tuple[float, float]:
 @inlined
 def _order_by_short_tags(keys: Floats, n: int, cases: Indices, spacing: int, pool: Pool) -> bool:
     """A tag is the key's slot in their range times `spacing`, with the case below it."""
-    of_all, tags, size = pool.numbers[SLOTS], pool.numbers[CASES], len(cases)
+    of_all, tags, size = pool.numbers[_SLOTS], pool.numbers[CASES], len(cases)
     low, high = _extremes(keys, n)
     if not high - low < math.inf:
         return False
@@ -175,9 +176,9 @@ def _sort_buckets(tags: Floats, starts: Indices, firsts: Indices) -> None:
 @routine
 def _order_by_long_tags(keys: Floats, n: int, cases: Indices, spacing: int, pool: Pool) -> bool:
     """A tag is the key itself, with the case in its last bits."""
-    of_all, tags, size = pool.keys[WEIGHTS], pool.keys[SORTED][MARGIN:], len(cases)
+    of_all, tags, size = pool.keys[SPARE], pool.keys[SORTED][MARGIN:], len(cases)
     mask, half = _as_bits(splat(spacing - 1)), min(size // _BUCKET, _MOST_BUCKETS) // 2 + 1
-    slots, starts, order = pool.numbers[SLOTS], pool.numbers[STARTS][: 2 * half + 1], pool.numbers[CASES]
+    slots, starts, order = pool.numbers[_SLOTS], pool.numbers[_STARTS][: 2 * half + 1], pool.numbers[CASES]
     (centre, below, above), case, nothing = _quantiles(keys, n, tags), positions(0), splat(0.0)
     for i in range(0, n, WIDTH):
         key = first_of(load(keys, i), n - i) + _TINY
@@ -255,7 +256,7 @@ def sort_donors(keys: Floats, cases: Indices, pool: Pool) -> bool:
 @inlined
 def sort_keys(keys: Floats, n: int, pool: Pool) -> bool:
     """`sort_donors` for all of the first n keys."""
-    cases = pool.numbers[EVERY][:n]
+    cases = pool.numbers[_EVERY][:n]
     for i in range(n):
         cases[i] = i
     return sort_donors(keys, cases, pool)

@@ -2,7 +2,7 @@
 
 Donors that tie at the k-th distance share the places left, anew for each recipient. More than k
 tied donors are drawn with Bayesian-bootstrap weights (Rubin 1981), which carry the donors' own
-sampling error into the imputations.
+sampling error into the imputations. Those weights are never drawn: Polya's urn gives the same law.
 """
 
 import math
@@ -25,17 +25,15 @@ from fastmc_kernels.numerics.checks import MOST_ROWS, check_finite
 from fastmc_kernels.numerics.sorting import (
     CASES,
     MARGIN,
-    SLOTS,
     SORTED,
-    STARTS,
-    WEIGHTS,
     Pool,
     new_pool,
     sort_keys,
 )
 from fastmc_kernels.sampling.truncated import random_index
 
-_RUN_START, _RUN_END = SLOTS, STARTS
+# Rows of Pool.numbers: each donor's run of equal keys, where each run begins, and the runs' urns.
+_RUN, _RUN_START, _URNS, _URN_START, _URN_END = range(CASES + 1, CASES + 6)
 _MOST_PARTS = 2 * WIDTH  # so that rounding their size up stays within the margin
 _TOGETHER = 256  # recipients, whose donors stay in the cache from the search to the draw
 
@@ -76,73 +74,73 @@ def _nearest_windows(keys: Floats, n: int, targets: Floats, size: int, k: int, o
 
 
 @routine
-def _prepare_ties(rng: Generator, pool: Pool, n: int) -> None:
-    """Mark the runs of equal keys, and draw cumulative bootstrap weights."""
-    keys, weights, numbers = pool.keys[SORTED], pool.keys[WEIGHTS], pool.numbers
-    start, end = 0, n
+def _number_runs(pool: Pool, n: int) -> int:
+    keys, runs, starts, run = pool.keys[SORTED], pool.numbers[_RUN], pool.numbers[_RUN_START], 0
+    starts[0] = 0
     for i in range(n):
-        weights[i + 1] = weights[i] + rng.standard_exponential()
-        back = n - 1 - i
-        start = start if keys[MARGIN + i] == keys[MARGIN + i - 1] else i
-        end = end if keys[MARGIN + back] == keys[MARGIN + back + 1] else back + 1
-        numbers[_RUN_START, i], numbers[_RUN_END, back] = start, end
+        runs[i], starts[unsigned(run + 1)] = run, i + 1
+        run += keys[MARGIN + i] != keys[MARGIN + i + 1]
+    return run
 
 
 @routine
-def _break_tie(rng: Generator, pool: Pool, target: float, first: int, k: int, chosen: int) -> int:
-    """If `chosen` is at the k-th distance, draw again from all the donors that are."""
-    keys, weights, numbers = pool.keys[SORTED][MARGIN:], pool.keys[WEIGHTS], pool.numbers
-    last = first + k - 1
-    distance = max(target - keys[first], keys[last] - target)
-    right = last + 1 if keys[last + 1] - target == distance else last
-    a, b = signed(numbers[_RUN_START, first]), signed(numbers[_RUN_END, first])
-    c, d = signed(numbers[_RUN_START, right]), signed(numbers[_RUN_END, right])
-    if target - keys[first] != distance:
-        a = b = 0
-    if keys[right] - target != distance or (a, b) == (c, d):
-        c = d = 0
-    if not (a <= chosen < b or c <= chosen < d):
+def _either_side(rng: Generator, pool: Pool, left: int, right: int, chosen: int) -> int:
+    """Two donors are equally far away. If `chosen` is in the run of one, both runs get their share."""
+    runs, starts = pool.numbers[_RUN], pool.numbers[_RUN_START]
+    if runs[chosen] != runs[left] and runs[chosen] != runs[right]:
         return chosen
-    if b - a + d - c <= k:
-        place = a + random_index(rng, b - a + d - c)
-        return place if place < b else place - b + c
+    below = signed(starts[runs[left] + 1] - starts[runs[left]])
+    above = signed(starts[runs[right] + 1] - starts[runs[right]])
+    return left if random_index(rng, below + above) < below else right
 
-    mass = weights[b] - weights[a]
-    point = rng.random() * (mass + weights[d] - weights[c])
-    if point >= mass and d > c:
-        point, a, b = point - mass, c, d
-    point += weights[a]
-    size = b - a
-    while size > 1:
-        half = size >> 1
-        a += step_if(weights[unsigned(a + half)] <= point, half)
-        size -= half
-    return a
+
+@routine
+def _draw_within_runs(rng: Generator, pool: Pool, many: int, k: int, places: Indices) -> None:
+    """Draw again from each place's run. One of more than k donors gains a copy of each that is drawn."""
+    runs, starts, urns = pool.numbers[_RUN], pool.numbers[_RUN_START], pool.numbers[_URNS]
+    firsts, ends = pool.numbers[_URN_START], pool.numbers[_URN_END]
+    for run in range(many):
+        ends[run] = 0
+    for i in range(len(places)):
+        places[i] = run = runs[places[i]]
+        ends[run] += 1
+    used = 0
+    for run in range(many):
+        firsts[run], ends[run], used = used, used, used + signed(ends[run])
+    for i in range(len(places)):
+        run = places[i]
+        start, first, end = signed(starts[run]), signed(firsts[run]), signed(ends[run])
+        donors = signed(starts[run + 1]) - start
+        ball = random_index(rng, donors + step_if(donors > k, end - first))
+        copied = signed(urns[unsigned(first + max(ball - donors, 0))])
+        places[i] = urns[unsigned(end)] = start + ball + step_if(ball >= donors, copied - start - ball)
+        ends[run] = end + 1
 
 
 @routine
 def match_sorted(
     rng: Generator, pool: Pool, n: int, targets: Floats, size: int, k: int, out: Indices
 ) -> None:
-    """For each finite target, the case of one of its k nearest among the pool's n sorted donors."""
-    k = min(k, n)
-    keys = pool.keys[SORTED]
-    ties_prepared = False
+    """For each finite target, the case of one of its k nearest among the pool's n sorted donors.
+
+    The pool must have room for as many keys as there are targets.
+    """
+    k, keys, equal = min(k, n), pool.keys[SORTED], 0
+    for i in range(MARGIN, MARGIN + n, WIDTH):
+        equal += count(load(keys, i + 1) - load(keys, i) == 0.0)  # the margin's differences are NaN
+    runs = _number_runs(pool, n) if equal else 0
     for start in range(0, size, _TOGETHER):
         some, places, many = targets[start:], out[start:], min(size - start, _TOGETHER)
         _nearest_windows(keys, n, some, many, k, places)
         for i in range(many):
-            target, first = some[i], signed(places[i])
-            chosen = first - MARGIN + random_index(rng, k)
-            after = keys[unsigned(first + k)]
-            lowest = keys[unsigned(first)]
-            tied = (keys[unsigned(first - 1)] == lowest) | (after == keys[unsigned(first + k - 1)])
-            if tied | (after - target == target - lowest):
-                if not ties_prepared:
-                    _prepare_ties(rng, pool, n)
-                    ties_prepared = True
-                chosen = _break_tie(rng, pool, target, first - MARGIN, k, chosen)
+            first = signed(places[i]) - MARGIN
+            chosen, reach = first + random_index(rng, k), some[i] - keys[places[i]]
+            if keys[unsigned(places[i] + k)] - some[i] == reach and reach > 0.0:
+                runs = runs or _number_runs(pool, n)
+                chosen = _either_side(rng, pool, first, first + k, chosen)
             places[i] = chosen
+    if equal:
+        _draw_within_runs(rng, pool, runs, k, out[:size])
     for i in range(size):  # apart from the draws, so that many can wait for memory at once
         out[i] = pool.numbers[CASES, out[i]]
 
@@ -170,7 +168,7 @@ def match_donors(rng: Generator, donors: Floats, recipients: Floats, k: int) -> 
         largest = max(largest, abs(targets[i]))
     if largest > math.ldexp(1.0, 990):
         raise ValueError("predicted means must be smaller than 1e298 in size")
-    pool, chosen = new_pool(n), np.empty(size + WIDTH, np.uint32)
+    pool, chosen = new_pool(max(n, size)), np.empty(size + WIDTH, np.uint32)
     sort_keys(keys, n, pool)
     match_sorted(rng, pool, n, targets, size, signed(k), chosen)
     return chosen[:size].astype(np.int64)
