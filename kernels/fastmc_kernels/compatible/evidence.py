@@ -19,8 +19,8 @@ from fastmc_kernels.compiler.lanes import WIDTH, Lanes, load, maximum, padded, s
 from fastmc_kernels.families.family import add_log_densities
 from fastmc_kernels.guided.guide import run_program
 from fastmc_kernels.numerics.linalg import fill, predict
-from fastmc_kernels.numerics.special import exp, log_expit
-from fastmc_kernels.numerics.yeo_johnson import power_of
+from fastmc_kernels.numerics.special import log_expit, rough_exp2
+from fastmc_kernels.numerics.yeo_johnson import LOG2_E, power_of
 
 IMPOSSIBLE = -1e300
 # The rows of Recipients.rows. Samplers have those from FREE on.
@@ -177,14 +177,14 @@ def draw_uniform(rng: Generator, size: int, out: Floats) -> None:
 def choose(weights: Floats, count: int, i: int, uniform: Lanes, factors: Floats | None) -> Lanes:
     """For a pack of recipients, one of `count` candidates, by exp(weights) times any factors.
 
-    It is -1 where all are impossible, as one with a weight of NaN is.
+    It is -1 where all are impossible, as one with a weight of NaN is. The weights become their running sums.
     """
     top = splat(IMPOSSIBLE)
     for k in range(count):
         top = maximum(load(weights, k, i), top)
     whole = splat(0.0)
     for k in range(count):
-        share = where(load(weights, k, i) > IMPOSSIBLE, exp(load(weights, k, i) - top), 0.0)
+        share = where(load(weights, k, i) > IMPOSSIBLE, rough_exp2(LOG2_E * (load(weights, k, i) - top)), 0.0)
         whole += share if factors is None else share * load(factors, k, i)
         store(weights, k, i, whole)
     point, chosen = uniform * whole, splat(0.0)

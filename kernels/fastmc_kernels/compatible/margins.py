@@ -60,8 +60,10 @@ def _find_bend(values: Floats, n: int, logs: Floats, powers: Floats) -> float:
     for _ in range(4):
         below = _likelihood(logs, n, power - POWER_STEP, powers)
         above = _likelihood(logs, n, power + POWER_STEP, powers)
-        power, error = step_power(power, below, _likelihood(logs, n, power, powers), above)
-        power = within(power, ANY_POWER)
+        stepped, error = step_power(power, below, _likelihood(logs, n, power, powers), above)
+        change, power = abs(stepped - power), within(stepped, ANY_POWER)
+        if change < POWER_STEP:  # the parabola is as good as exact there
+            break
     power = power if abs(power - 1.0) > _SKEWED * error else 1.0
     _likelihood(logs, n, power, powers)
     return power

@@ -23,9 +23,9 @@ from fastmc_kernels.compatible.recipients import (
 from fastmc_kernels.compatible.spreads import spread_by_row
 from fastmc_kernels.compatible.stacking import bend_of, list_other_covariates, regress, stack_listed
 from fastmc_kernels.compatible.state import CHUNK, Auxiliaries, State
-from fastmc_kernels.compatible.transformation import scores_and_log_slopes
+from fastmc_kernels.compatible.transformation import scores_and_log_slopes, take_scores
 from fastmc_kernels.compiler.jit import Floats, Generator, routine
-from fastmc_kernels.compiler.lanes import WIDTH, first_of, load, padded, store
+from fastmc_kernels.compiler.lanes import WIDTH, load, padded, store
 from fastmc_kernels.guided.guide import NONE, run_program
 from fastmc_kernels.numerics.linalg import copy, fill, gather, predict, solve_upper
 from fastmc_kernels.numerics.yeo_johnson import power_of
@@ -113,10 +113,9 @@ def _fit_joint(chain: Chain, state: State, step: int, j: int, k: int) -> tuple[f
     stack_listed(chain, state, 0, size)
     fill(spread, 0, len(chain.design), 0.0)
     for member, column in enumerate((j, k)):
-        for i in range(0, n, WIDTH):
-            values = load(chain.design, chain.columns[column].row, i)
-            scores = scores_and_log_slopes(values, state.margins[column])[0]
-            store(state.stacked, size + member, i, first_of(scores, n - i))
+        take_scores(
+            chain.design[chain.columns[column].row], n, state.margins[column], state.stacked[size + member]
+        )
         for r in state.listed[:size]:
             if r < len(chain.design):
                 spread[r] += 0.5 * state.spreads[state.first_model[column], r]

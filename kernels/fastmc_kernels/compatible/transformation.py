@@ -16,12 +16,11 @@ import numpy as np
 from fastmc_kernels.chained.chain import Chain
 from fastmc_kernels.compatible.spreads import draw_spread, spread_by_row
 from fastmc_kernels.compatible.stacking import fit_power, list_other_covariates, regress, stack_listed
-from fastmc_kernels.compatible.state import NUMBER, State
+from fastmc_kernels.compatible.state import MOST_SEGMENTS, NUMBER, State
 from fastmc_kernels.compiler.jit import Floats, Generator, inlined, routine, view
 from fastmc_kernels.compiler.lanes import (
     WIDTH,
     Lanes,
-    first_of,
     floor,
     highest,
     load,
@@ -62,6 +61,18 @@ def _segments_of(powers: Lanes, margin: np.record) -> Lanes:
     return scores
 
 
+@routine
+def take_scores(values: Floats, n: int, margin: np.record, out: Floats) -> None:
+    """h, and zeros past n. In short loops, more packs are under way at once."""
+    for i in range(0, n, WIDTH):
+        store(out, i, signed_log(load(values, i)))
+    for i in range(0, n, WIDTH):
+        store(out, i, power_from_log(load(out, i), margin.power))
+    for i in range(0, n, WIDTH):
+        store(out, i, _segments_of(load(out, i), margin))
+    fill(out, n, padded(n), 0.0)
+
+
 @inlined
 def scores_and_log_slopes(values: Lanes, margin: np.record) -> tuple[Lanes, Lanes]:
     """h, and the logarithm of its derivative."""
@@ -75,11 +86,14 @@ def scores_and_log_slopes(values: Lanes, margin: np.record) -> tuple[Lanes, Lane
 @routine
 def undo_scores(values: Floats, n: int, margin: np.record) -> None:
     """Apply the inverse of h, which gives the design's units."""
+    at_zero = 0.0
+    for k in range(1, MOST_SEGMENTS):
+        at_zero -= margin.runs[k] * margin.heights[k - 1]
     for i in range(0, n, WIDTH):
         scores = load(values, i)
-        powers = margin.runs[0] * scores
-        for k in range(1, margin.segments):
-            powers += margin.runs[k] * maximum(scores - margin.heights[k - 1], 0.0)
+        powers = at_zero + margin.runs[0] * scores
+        for k in range(1, MOST_SEGMENTS):  # a fixed number, so that it unrolls; the others' runs are zero
+            powers += margin.runs[k] * maximum(margin.heights[k - 1], scores)
         store(values, i, powers)
     take_roots(values, n, margin.power)
 
@@ -157,19 +171,18 @@ def _draw_latent(rng: Generator, chain: Chain, state: State, j: int, k: int) -> 
 @routine
 def _stack_segments(state: State, margin: np.record, k: int, n: int, counts: Floats) -> None:
     """Stack B, whose rows add up to the power, and count the cases in each segment."""
-    last, beyond = margin.segments - 1, 1.0 * state.informing
+    last, beyond, low = margin.segments - 1, 1.0 * state.informing, -math.inf
+    powers = state.latent[_UPPER]
     for i in range(0, n, WIDTH):
-        store(state.stacked, k + last, i, power_from_log(load(state.latent, _LOGS, i), margin.power))
-    for s in range(last):
-        joint, past = margin.joints[s] - (margin.joints[s - 1] if s else 0.0), splat(0.0)
+        store(powers, i, power_from_log(load(state.latent, _LOGS, i), margin.power))
+    for s in range(last + 1):
+        high, start, past = margin.joints[s] if s < last else math.inf, low if s else 0.0, splat(0.0)
         for i in range(0, n, WIDTH):
-            rest = load(state.stacked, k + last, i)
-            past += where(rest > joint, load(state.weight, i), 0.0)
-            own = first_of(minimum(rest, joint), n - i)
-            store(state.stacked, k + s, i, own)
-            store(state.stacked, k + last, i, rest - own)
-        counts[s], beyond = beyond - total(past), total(past)
-    counts[last] = beyond
+            power = load(powers, i)
+            past += where(power > high, load(state.weight, i), 0.0)
+            store(state.stacked, k + s, i, minimum(high, maximum(low, power)) - start)
+        fill(state.stacked[k + s], n, padded(n), 0.0)
+        counts[s], beyond, low = beyond - total(past), total(past), high
 
 
 @routine

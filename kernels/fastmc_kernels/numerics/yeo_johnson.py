@@ -3,9 +3,10 @@
 import math
 
 from fastmc_kernels.compiler.jit import Floats, inlined, routine
-from fastmc_kernels.compiler.lanes import WIDTH, Lanes, load, store, where
-from fastmc_kernels.numerics.special import exp, log
+from fastmc_kernels.compiler.lanes import WIDTH, Lanes, load, minimum, store, where
+from fastmc_kernels.numerics.special import log, rough_exp2
 
+LOG2_E = 1.0 / math.log(2.0)
 POWER_STEP = 0.1
 # How far from 1 a power may be. Within 1 it takes every real value, so that it can be undone.
 INVERTIBLE, ANY_POWER = 0.98, 3.0
@@ -23,7 +24,7 @@ def signed_log(x: Lanes) -> Lanes:
 def power_from_log(logarithm: Lanes, p: float) -> Lanes:
     """The power of the x that has this `signed_log`."""
     is_negative, p = logarithm < 0.0, p + 1e-6 * (abs(p) < 1e-7 or abs(p - 2.0) < 1e-7)
-    grown = exp(where(is_negative, p - 2.0, p) * logarithm) - 1.0
+    grown = rough_exp2(where(is_negative, LOG2_E * (p - 2.0), LOG2_E * p) * logarithm) - 1.0
     return grown * where(is_negative, 1.0 / (p - 2.0), 1.0 / p)
 
 
@@ -35,13 +36,13 @@ def power_of(x: Lanes, p: float) -> Lanes:
 @routine
 def take_roots(values: Floats, n: int, p: float) -> None:
     """Replace each by the x whose power it is. In two short loops, more packs are under way at once."""
-    above, below = 1.0 / p, 1.0 / (p - 2.0)
+    above, below = LOG2_E / p, LOG2_E / (p - 2.0)
     for i in range(0, n, WIDTH):
         is_negative = load(values, i) < 0.0
         base = 1.0 + where(is_negative, p - 2.0, p) * load(values, i)
         store(values, i, log(base) * where(is_negative, below, above))
     for i in range(0, n, WIDTH):
-        size = exp(abs(load(values, i))) - 1.0
+        size = rough_exp2(minimum(999.0, abs(load(values, i)))) - 1.0
         store(values, i, where(load(values, i) < 0.0, -size, size))
 
 
