@@ -23,7 +23,7 @@ class Chains(NamedTuple):
     """What is known of m chains before they run."""
 
     m: int
-    share_a_fit: bool  # so that they are cheapest in one call
+    together: int  # how many run in one call and on one stream, since they share a fit or other work
     bytes_each: float
     are_quick: bool  # all together, so that threads would not pay
     result_bytes: float = 0  # of each; their room is set aside, but takes no memory before it is written to
@@ -64,7 +64,7 @@ def _stream(i: int, seed: int) -> Generator:
 
 
 class TableExecution(Execution):
-    """On one table: chains run side by side, each with a stream of its own."""
+    """On one table: chains run side by side, each, or each group of them, with a stream of its own."""
 
     seed: int
     keeps_traces = True
@@ -86,11 +86,11 @@ class TableExecution(Execution):
         )
 
     def each_chain(self, work: Callable[[Generator, slice], Result], chains: Chains) -> Iterator[Result]:
-        together = chains.m if chains.share_a_fit else 1
-        count = chains.m // together
+        together = chains.together
+        count = -(-chains.m // together)
 
         def run(i: int) -> Result:
-            return work(_stream(i, self.seed), slice(i, i + together))
+            return work(_stream(i, self.seed), slice(i * together, min((i + 1) * together, chains.m)))
 
         _retain_freed_memory(chains.bytes_each)
         self._progress.expect(count)

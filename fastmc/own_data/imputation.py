@@ -36,7 +36,7 @@ def _check_column(name: str, series: pd.Series, is_carried: bool) -> None:
     check_not_numbers(name, series)
     if is_carried:
         return
-    if series.hasnans and series.count() < 2:
+    if series.count() < min(len(series), 2):
         problem = "has too few observed values" if series.count() else "has no observed value"
         raise InputError(f"column {name!r} {problem}; drop it or carry it")
     if holds_numbers(series):

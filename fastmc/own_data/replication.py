@@ -40,13 +40,19 @@ _FAILURES = {
 }
 
 
+def _first_values(series: pd.Series, rows: int) -> int:
+    """How many numbers the first rows show. That settles most columns without a full pass."""
+    head = np.asarray(series.array[:rows])
+    return len(set(head[~pd.isna(head)].tolist()))
+
+
 def _has_two_values(series: pd.Series) -> bool:
-    return len(series.iloc[:20].unique()) <= 3 and series.nunique() == 2  # the first rows settle most columns
+    return _first_values(series, 20) <= 2 and series.nunique() == 2
 
 
 def _has_few_values(series: pd.Series) -> bool:
     """Whether it is a short scale, with cases enough at both ends to show that nothing lies beyond them."""
-    if not (series.hasnans and holds_numbers(series)) or series.iloc[:100].nunique() > FEW_VALUES:
+    if not holds_numbers(series) or _first_values(series, 100) > FEW_VALUES or not series.hasnans:
         return False
     counts = series.value_counts().sort_index().tolist()
     ends = (counts[:2], counts[:-3:-1])

@@ -24,7 +24,7 @@ def test_early_chains_borrow_the_memory_of_later_results(monkeypatch):
         return some.start
 
     with showing_progress("", False) as progress:
-        chains = Chains(10, False, 400e6, False, result_bytes=30e6)
+        chains = Chains(10, 1, 400e6, False, result_bytes=30e6)
         assert list(TableExecution(1, None, progress).each_chain(work, chains)) == list(range(10))
     assert len({threads[i] for i in range(6)}) == 2
     assert len({threads[i] for i in range(6, 10)}) == 1

@@ -199,6 +199,6 @@ class BootstrapPooling:
             return list(self._impute(rng, batch, some.stop - some.start))
 
         is_serial = batch.values.size < _QUICK_VALUES or not self._in_blocks
-        chains = Chains(self._count, False, batch.values.size * _BYTES_PER_VALUE, is_serial)
+        chains = Chains(self._count, 1, batch.values.size * _BYTES_PER_VALUE, is_serial)
         parts = [part for some in execution.each_chain(work, chains) for part in some]
         return [self._pool(fits, parts, a, batch) if wanted[a] else fits for a, fits in enumerate(results)]

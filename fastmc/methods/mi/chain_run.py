@@ -145,7 +145,9 @@ class ChainRun:
         m, traced = out.shape[1], len(model.columns) if execution.keeps_traces else 0
         trace = np.full((m, iterations.max(), traced, 2), np.nan)
         rows, copies = self._data.values.shape[2], 2 if self._planned or model.guidance else 1
-        chains = describe_chains(self._plan, rows, out, trace.shape[1], self._shares_a_fit(), copies)
+        chains = describe_chains(
+            self._plan, rows, out, trace.shape[1], self._shares_a_fit(), copies, bool(model.samplers)
+        )
         is_large_table = execution.keeps_traces and not chains.are_quick
         pilot = self._planned.pilot_as_chain(trace.shape[1]) if self._planned and is_large_table else None
 

@@ -18,6 +18,7 @@ from fastmc_kernels.guided_batches import impute_guided_batch
 
 _BYTES_PER_VALUE = 20  # of a running chain's design
 _QUICK_VISITS = 1e6  # to values; they take about as long as a blink
+_GROUP_VISITS, _LARGEST_GROUP = 5e5, 10
 
 
 class Outcome(NamedTuple):
@@ -74,13 +75,18 @@ def check_size(plan: Plan, names: list[str], has_holes: Flags) -> None:
 
 
 def describe_chains(
-    plan: Plan, rows: int, out: Floats, iterations: int, share_a_fit: bool, copies: int
+    plan: Plan, rows: int, out: Floats, iterations: int, share_a_fit: bool, copies: int, has_samplers: bool
 ) -> Chains:
-    """Of those that will fill `out` (replications, m, room)."""
+    """Of those that will fill `out` (replications, m, room).
+
+    Short chains with samplers run in groups, whose size does not depend on m. They take long to set up.
+    """
     m, size = out.shape[1], rows * int(np.maximum(plan.levels - 1, 1).sum())
     visits = size * iterations * (1 if share_a_fit else m)
     are_quick = visits < _QUICK_VISITS and plan.levels.max() < 10
-    return Chains(m, share_a_fit, size * _BYTES_PER_VALUE * copies, are_quick, out[:, 0].nbytes)
+    group = max(int(_GROUP_VISITS / (size * iterations)), 1) if has_samplers else 1
+    together = m if share_a_fit else min(group, _LARGEST_GROUP)
+    return Chains(m, together, size * _BYTES_PER_VALUE * copies, are_quick, out[:, 0].nbytes)
 
 
 def load_imputers(plan: Plan, has_holes: Flags) -> None:

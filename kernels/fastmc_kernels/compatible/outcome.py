@@ -6,13 +6,14 @@ from fastmc_kernels.chained.chain import Chain
 from fastmc_kernels.compatible.errors import draw_errors
 from fastmc_kernels.compatible.stacking import list_column, stack_independent
 from fastmc_kernels.compatible.state import COVARIATE, State
-from fastmc_kernels.compiler.jit import Floats, Generator, inlined, routine
+from fastmc_kernels.compiler.jit import Floats, Generator, inlined, routine, view
 from fastmc_kernels.compiler.lanes import WIDTH, load, store
 from fastmc_kernels.families.family import (
     Sample,
     fit_sample,
     has_event,
     is_centred,
+    kept_rows,
     prepare_sample,
     set_baseline,
     set_dispersion,
@@ -20,7 +21,7 @@ from fastmc_kernels.families.family import (
 from fastmc_kernels.families.fitting import start_afresh
 from fastmc_kernels.guided.guide import run_program
 from fastmc_kernels.numerics.linalg import cholesky, copy, fill, predict, project
-from fastmc_kernels.numerics.newton import draw_parameters
+from fastmc_kernels.numerics.newton import Workspace, draw_parameters
 from fastmc_kernels.status import BOUNDARY, OK, SEPARATED
 
 
@@ -46,10 +47,18 @@ def _take_outcome(sample: Sample, rows: Floats) -> None:
             store(sample.y, t, i, load(rows, t, i))
 
 
+@view
+def _workspace(state: State, cause: int) -> Workspace:
+    """Its last rows are those that the family keeps for this cause."""
+    work = state.work
+    rows = work.rows[: len(work.rows) - cause * kept_rows(state.analysis.family)]
+    return Workspace(work.theta, work.gradient, work.step, work.information, work.factor, rows)
+
+
 @routine
 def _fit(state: State, sample: Sample, cause: int) -> int:
     """From the cause's last fit, or else from nothing."""
-    outcomes, work, size = state.outcomes, state.work, len(sample.x) + sample.extra
+    outcomes, work, size = state.outcomes, _workspace(state, cause), len(sample.x) + sample.extra
     status, is_warm = OK, outcomes.sizes[cause] == size
     for attempt in range(0 if is_warm else 1, 2):
         start_afresh(work, size)
@@ -140,7 +149,7 @@ def _set_baseline(state: State, sample: Sample, cause: int) -> None:
         for t in range(j + 1, k):
             rest -= sample.basis[t, j] * theta[t]
         theta[j] = rest / sample.basis[j, j]
-    set_baseline(state.analysis.family, sample, state.work)
+    set_baseline(state.analysis.family, sample, _workspace(state, cause))
     for i in range(0, sample.n, WIDTH):
         store(state.outcomes.rows[cause], 0, i, load(sample.y, 0, i))
     if sample.weighted and has_event(state.analysis.family):

@@ -7,7 +7,7 @@ import numpy as np
 from fastmc_kernels.chained.chain import Chain, missing_cases
 from fastmc_kernels.compiler.jit import Flags, Floats, Indices, Integers, Matrix, setup, signed
 from fastmc_kernels.compiler.lanes import zero_row, zero_rows
-from fastmc_kernels.families.family import scratch_rows
+from fastmc_kernels.families.family import kept_rows, scratch_rows, spare_rows, spare_rows_each
 from fastmc_kernels.guided.guide import Completed, Guide
 from fastmc_kernels.numerics.linalg import copy
 from fastmc_kernels.numerics.newton import Workspace, new_workspace
@@ -20,7 +20,7 @@ BY_IMPUTER, NUMBER, NORMAL_NUMBER, LEVEL, TIME = range(5)
 
 CHUNK = 384  # recipients at a time, so that their rows stay in the cache
 LATTICE = 16  # candidates at a time
-MOST_SEGMENTS = 10
+MOST_SEGMENTS = 10  # an even number
 MOST_SPREAD_ROWS = 9  # with the intercept
 COMPONENTS = 3
 
@@ -155,7 +155,7 @@ class State(NamedTuple):
     stacked: Matrix  # its variables
     solved: Matrix
     latent: Matrix
-    work: Workspace
+    work: Workspace  # its last rows are those that the family keeps for each cause
     small: Workspace
     recipients: Recipients
 
@@ -212,6 +212,8 @@ def new_state(chain: Chain, guide: Guide, analysis: Analysis, completed: Complet
     causes, outcome_rows = analysis.outcomes.shape
     variables = 2 * height + max(MOST_SEGMENTS, levels)
     parameters = max(variables + analysis.extra + 1, (height + analysis.columns) * (levels - 1))
+    family = analysis.family
+    scratch = max(scratch_rows(family) + spare_rows(family) + spare_rows_each(family) * height, levels + 2)
     rows = zero_rows(causes * outcome_rows, n)
     outcomes = Outcomes(
         coefficients=zero_rows(causes, height),
@@ -247,7 +249,7 @@ def new_state(chain: Chain, guide: Guide, analysis: Analysis, completed: Complet
         stacked=zero_rows(variables + outcome_rows, n),
         solved=zero_rows(MOST_SEGMENTS, variables),
         latent=zero_rows(max(7, levels + 1), n),
-        work=new_workspace(parameters, max(scratch_rows(analysis.family), levels + 2), n),
+        work=new_workspace(parameters, scratch + causes * kept_rows(family), n + 1),
         small=new_workspace(MOST_SEGMENTS, MOST_SEGMENTS, MOST_SEGMENTS),
         recipients=_new_recipients(chain, guide, analysis, len(completed.values), levels, auxiliary_rows),
     )

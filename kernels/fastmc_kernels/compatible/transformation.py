@@ -91,10 +91,11 @@ def undo_scores(values: Floats, n: int, margin: np.record) -> None:
         at_zero -= margin.runs[k] * margin.heights[k - 1]
     for i in range(0, n, WIDTH):
         scores = load(values, i)
-        powers = at_zero + margin.runs[0] * scores
-        for k in range(1, MOST_SEGMENTS):  # a fixed number, so that it unrolls; the others' runs are zero
-            powers += margin.runs[k] * maximum(margin.heights[k - 1], scores)
-        store(values, i, powers)
+        even, odd = at_zero + margin.runs[0] * scores, margin.runs[1] * maximum(margin.heights[0], scores)
+        for k in range(2, MOST_SEGMENTS, 2):  # a fixed number, so that it unrolls; the others' runs are zero
+            even += margin.runs[k] * maximum(margin.heights[k - 1], scores)
+            odd += margin.runs[k + 1] * maximum(margin.heights[k], scores)
+        store(values, i, even + odd)
     take_roots(values, n, margin.power)
 
 

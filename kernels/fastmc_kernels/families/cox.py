@@ -12,16 +12,23 @@ from typing import NamedTuple
 
 from fastmc_kernels.compiler.jit import Floats, routine, setup
 from fastmc_kernels.compiler.lanes import WIDTH, first_of, load, splat, store, total, where, zero_rows
-from fastmc_kernels.families.family import Family, Sample, linear_predictor
-from fastmc_kernels.families.risk_sets import RiskSets, risk_sets, sum_over_events, sum_over_risk_sets
+from fastmc_kernels.families.family import SCRATCH_ROWS, Family, Sample, linear_predictor
+from fastmc_kernels.families.risk_sets import (
+    SET_ROWS,
+    RiskSets,
+    risk_sets,
+    sum_over_events,
+    sum_over_risk_sets,
+)
 from fastmc_kernels.families.single_index import assemble, judge_concave
 from fastmc_kernels.kinds import Kind
-from fastmc_kernels.numerics.linalg import cholesky, dot, gather, weighted_cross
+from fastmc_kernels.numerics.linalg import cholesky, dot, fill, gather, weighted_cross
 from fastmc_kernels.numerics.newton import RUNNING, Search, Workspace, advance, begin
 from fastmc_kernels.numerics.special import exp, log
 from fastmc_kernels.status import OK, SEPARATED, SINGULAR, TOO_FEW_ROWS
 
 _NO_INFORMATION = 1e-10  # per event, of a standardised term. The information is a difference, so it has noise
+_SPARE_ROWS = (8, 3)  # those of a `_Sorted`
 
 
 class _Sorted(NamedTuple):
@@ -41,31 +48,24 @@ class _Sorted(NamedTuple):
 
 
 @setup
-def _sort(sample: Sample) -> _Sorted:
-    sets, k = risk_sets(sample.y, sample.weight, sample.n), len(sample.x)
-    rows = zero_rows(3 * k + 8, sample.n + 1)
+def _sort(sample: Sample, work: Workspace) -> _Sorted:
+    k, n = len(sample.x), sample.n
+    needed = _SPARE_ROWS[0] + _SPARE_ROWS[1] * k + SET_ROWS
+    has_room = len(work.rows) >= SCRATCH_ROWS + needed
+    rows = work.rows[SCRATCH_ROWS:] if has_room else zero_rows(needed, n + 1)
+    sets, offset = risk_sets(sample.y, sample.weight, n, rows[-SET_ROWS:]), rows[0][: len(sample.offset)]
+    x, running, sums = rows[6 : k + 6], rows[k + 6 : 2 * k + 7], rows[2 * k + 7 : 3 * k + 8]
+    weight, event, risk, hazard, jump = rows[1], rows[2], rows[3], rows[4], rows[5]
     for j in range(k):
-        gather(sample.x[j], sets.order, rows[j])
-    offset, weight, event = rows[k][: len(sample.offset)], rows[k + 1], rows[k + 2]
+        gather(sample.x[j], sets.order, x[j])
     if len(offset):
         gather(sample.offset, sets.order, offset)
     gather(sample.weight, sets.order, weight)
+    fill(event, 0, len(event), 0.0)
+    fill(hazard, n, len(hazard), 0.0)
     for place in sets.places:
         event[place] = weight[place]
-    running, sums = rows[k + 6 : 2 * k + 7], rows[2 * k + 7 :]
-    return _Sorted(
-        sets,
-        rows[:k],
-        offset,
-        weight,
-        event,
-        rows[k + 3],
-        rows[k + 4],
-        rows[k + 5],
-        running,
-        sums,
-        zero_rows(k, k),
-    )
+    return _Sorted(sets, x, offset, weight, event, risk, hazard, jump, running, sums, zero_rows(k, k))
 
 
 @routine
@@ -124,7 +124,7 @@ def _search(data: _Sorted, work: Workspace, tolerance: float) -> Search:
 
 @setup
 def fit(sample: Sample, work: Workspace) -> Search:
-    data = _sort(sample)
+    data = _sort(sample, work)
     if len(data.sets.places) == 0:
         return Search(TOO_FEW_ROWS, math.nan, 0)
     return _search(data, work, sample.tolerance)
@@ -133,7 +133,7 @@ def fit(sample: Sample, work: Workspace) -> Search:
 @setup
 def scores(sample: Sample, work: Workspace, out: Floats) -> None:
     """The score residuals of Lin and Wei (1989)."""
-    data = _sort(sample)
+    data = _sort(sample, work)
     sets, by_event, by_case = data.sets, data.running[0], data.running[1]
     _hazards(data, work, len(data.x))
     for j in range(len(data.x)):
@@ -156,7 +156,7 @@ def scores(sample: Sample, work: Workspace, out: Floats) -> None:
 @setup
 def baseline(sample: Sample, work: Workspace) -> None:
     """Replace each time by the cumulative baseline hazard there."""
-    data = _sort(sample)
+    data = _sort(sample, work)
     _hazards(data, work, 0)
     for i, case in enumerate(data.sets.order):
         sample.y[0, case] = data.hazard[i]
@@ -183,4 +183,6 @@ COX = Family(
     takes_offset=True,
     takes_strata=True,
     ratio="hazard",
+    spare_rows=_SPARE_ROWS,
+    kept_rows=SET_ROWS,
 )

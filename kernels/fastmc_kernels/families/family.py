@@ -84,6 +84,9 @@ class Family:
     cumulative(z): for ordered levels, the same for P(y <= c), where z is cut point c minus eta.
     ratio: what the exponential of a coefficient is the ratio of, such as "odds".
     scratch_rows: how many rows of `work.rows` the fit uses.
+    spare_rows: how many more it would otherwise allocate, and how many for each coefficient.
+    kept_rows: how many it can keep for the next fit to the same outcome, as the last of `work.rows`. A
+        caller gives both these and the spare ones, with room for n + 1 cases, or neither.
     """
 
     name: str
@@ -108,6 +111,8 @@ class Family:
     mean: Callable[[Floats], tuple[Floats, Floats]] | None = None
     ratio: str = ""
     cumulative: Callable[[Floats], tuple[Floats, Floats]] | None = None
+    spare_rows: tuple[int, int] = (0, 0)
+    kept_rows: int = 0
 
     @property
     def has_levels(self) -> bool:
@@ -125,6 +130,9 @@ outcome_columns = FAMILIES.trait("outcome_columns", lambda family: len(family.ou
 has_binary_outcome = FAMILIES.trait("is_binary", lambda family: family.outcome == (Kind.BINARY,))
 has_extra_parameters = FAMILIES.trait("extra", lambda family: family.extra_parameters is not no_parameters)
 scratch_rows = FAMILIES.trait("scratch_rows", lambda family: family.scratch_rows)
+spare_rows = FAMILIES.trait("spare_rows", lambda family: family.spare_rows[0])
+spare_rows_each = FAMILIES.trait("spare_rows_each", lambda family: family.spare_rows[1])
+kept_rows = FAMILIES.trait("kept_rows", lambda family: family.kept_rows)
 has_levels = FAMILIES.trait("has_levels", lambda family: family.has_levels)
 has_event = FAMILIES.trait("has_event", lambda family: family.has_event)
 is_centred = FAMILIES.trait("centred", lambda family: family.centred)

@@ -9,12 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastmc_kernels.compiler.jit import Floats, Indices, routine, setup
-from fastmc_kernels.compiler.lanes import zero_rows
-from fastmc_kernels.numerics.linalg import fill
+from fastmc_kernels.compiler.jit import Floats, Indices, routine, setup, signed
+from fastmc_kernels.compiler.lanes import padded, zero_rows
+from fastmc_kernels.numerics.linalg import copy, fill
 from fastmc_kernels.numerics.sorting import CASES, new_pool, sort_donors
 
 MOST_STRATA = 2**20
+# The rows that hold the sets: two of them have four rows of indices, and the last four the data.
+_CARRY, _SHARE, _MEAN_WEIGHT, _INDICES, _WEIGHT, _OUTCOME, SET_ROWS = 0, 1, 2, 3, 5, 6, 9
 
 
 class RiskSets(NamedTuple):
@@ -54,10 +56,10 @@ def _sorted_cases(y: Floats, n: int) -> Indices:
 
 
 @setup
-def risk_sets(y: Floats, weight: Floats, n: int) -> RiskSets:
-    """From the rows of y: time, event and any stratum. A case of weight 0 has no event."""
-    order, numbers, rows = _sorted_cases(y, n), np.empty((3, n), np.uint32), zero_rows(3, n)
-    carry, share, mean_weight = rows[0], rows[1], rows[2]
+def _find_sets(y: Floats, weight: Floats, n: int, rows: Floats, numbers: Indices) -> int:
+    """Returns the number of events."""
+    order, carry, share, mean_weight = numbers[3], rows[_CARRY], rows[_SHARE], rows[_MEAN_WEIGHT]
+    copy(_sorted_cases(y, n), order, n)
     fill(carry, 1, n, 1.0)
     if len(y) > 2:
         for i in range(1, n):
@@ -80,7 +82,35 @@ def risk_sets(y: Floats, weight: Floats, n: int) -> RiskSets:
             share[events], mean_weight[events] = (i - first) / (stop - first), tied_weight / (stop - first)
             events += 1
         start = stop
-    return RiskSets(order, carry, numbers[0][:events], numbers[1], numbers[2], share, mean_weight)
+    fill(mean_weight, events, padded(events), 0.0)
+    return events
+
+
+@routine
+def _keep(values: Floats, kept: Floats, n: int) -> bool:
+    """Copy them; returns whether they were there already."""
+    same = 0
+    for i in range(n):
+        same += kept[i] == values[i]
+        kept[i] = values[i]
+    return same == n
+
+
+@setup
+def risk_sets(y: Floats, weight: Floats, n: int, rows: Floats) -> RiskSets:
+    """From the rows of y: time, event and any stratum. A case of weight 0 has no event.
+
+    The sets lie in `rows` (SET_ROWS, more than n). Those are zero, or as an earlier call left them, whose
+    sets serve again if its data were the same.
+    """
+    numbers = rows[_INDICES:_WEIGHT].view(np.uint32).reshape((4, rows.shape[1]))
+    is_same, events = _keep(weight, rows[_WEIGHT], n), numbers[0][n : n + 1]
+    for t in range(len(y)):
+        is_same &= _keep(y[t], rows[_OUTCOME + t], n)
+    if not is_same:
+        events[0] = _find_sets(y, weight, n, rows, numbers)
+    places, last, before = numbers[0][: signed(events[0])], numbers[1], numbers[2]
+    return RiskSets(numbers[3][:n], rows[_CARRY], places, last, before, rows[_SHARE], rows[_MEAN_WEIGHT])
 
 
 @routine

@@ -50,10 +50,16 @@ def gather(source: Floats, cases: Indices, target: Floats) -> None:
 
 @routine
 def dot(a: Floats, b: Floats, n: int) -> float:
-    sums = splat(0.0)
-    for i in range(0, n, WIDTH):
-        sums += load(a, i) * load(b, i)
-    return total(sums)
+    s0 = s1 = s2 = s3 = splat(0.0)  # four sums, since each step of one waits for the last
+    fours = padded(n) & -(4 * WIDTH)
+    for i in range(0, fours, 4 * WIDTH):
+        s0 += load(a, i) * load(b, i)
+        s1 += load(a, i + WIDTH) * load(b, i + WIDTH)
+        s2 += load(a, i + 2 * WIDTH) * load(b, i + 2 * WIDTH)
+        s3 += load(a, i + 3 * WIDTH) * load(b, i + 3 * WIDTH)
+    for i in range(fours, n, WIDTH):
+        s0 += load(a, i) * load(b, i)
+    return total((s0 + s1) + (s2 + s3))
 
 
 @inlined
