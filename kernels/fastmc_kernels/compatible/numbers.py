@@ -110,9 +110,12 @@ def _draw_chunk(
         place = _to_place((load(rows, _PLACE, i) - load(rows, _MEAN, i)) / load(rows, _SD, i))
         store(rows, _PLACE, i, place)
         store(rows, _START, i, place - gap * floor((place + 1.0) / gap))
-    _weigh(chain, state, j, size, LATTICE, gap, auxiliaries)
-    stayed, suited = _move(rng, state, size, LATTICE, gap)
-    for window in range(state.margins[j].windows):
+    points = min(math.ceil(2.0 / gap), LATTICE)  # any more would lie past the end
+    _weigh(chain, state, j, size, points, gap, auxiliaries)
+    stayed, suited = _move(rng, state, size, points, gap)
+    # Later visits go by the one before. Were a step to depend on its own recipients, it would not be exact.
+    is_enough = chain.columns[j].is_first_sweep and suited == size
+    for window in range(0 if is_enough else state.margins[j].windows):
         own_gap = gap * math.exp(rng.random() - 0.5) / _ZOOM ** (window + 1)
         draw_uniform(rng, size, rows[_START])
         for i in range(0, size, WIDTH):

@@ -113,6 +113,12 @@ def regress(state: State, k: int, count: int, precision: Floats, n: int) -> int:
     `small.rows` takes the residuals' Gram matrix, and `solved` each row's coefficients times the factor.
     """
     cross(state, state.stacked[: k + count], precision, n)
+    return regress_crossed(state, k, count)
+
+
+@routine
+def regress_crossed(state: State, k: int, count: int) -> int:
+    """`regress`, from the Gram matrix in `work.information`."""
     information, solved, df = state.work.information, state.solved, state.informing - factor_first(state, k)
     for a in range(count):
         for t in range(k):

@@ -18,7 +18,7 @@ GROUP = 5  # an auxiliary that has turned out to be a few labels
 # How it is drawn: by its imputer, or as one of these.
 BY_IMPUTER, NUMBER, NORMAL_NUMBER, LEVEL, TIME = range(5)
 
-CHUNK = 384  # recipients at a time, so that their rows stay in the cache
+CHUNK = 328  # recipients at a time, so that they stay in the cache; an odd number of its lines to a row
 LATTICE = 16  # candidates at a time
 MOST_SEGMENTS = 10  # an even number
 MOST_SPREAD_ROWS = 9  # with the intercept

@@ -15,7 +15,13 @@ import numpy as np
 
 from fastmc_kernels.chained.chain import Chain
 from fastmc_kernels.compatible.spreads import draw_spread, spread_by_row
-from fastmc_kernels.compatible.stacking import fit_power, list_other_covariates, regress, stack_listed
+from fastmc_kernels.compatible.stacking import (
+    cross,
+    fit_power,
+    list_other_covariates,
+    regress_crossed,
+    stack_listed,
+)
 from fastmc_kernels.compatible.state import MOST_SEGMENTS, NUMBER, State
 from fastmc_kernels.compiler.jit import Floats, Generator, inlined, routine, view
 from fastmc_kernels.compiler.lanes import (
@@ -32,7 +38,7 @@ from fastmc_kernels.compiler.lanes import (
     total,
     where,
 )
-from fastmc_kernels.numerics.linalg import fill, predict, solve_upper
+from fastmc_kernels.numerics.linalg import fill, predict, solve_upper, weighted_cross
 from fastmc_kernels.numerics.newton import RUNNING, advance, begin, draw_parameters
 from fastmc_kernels.numerics.special import log
 from fastmc_kernels.numerics.yeo_johnson import (
@@ -170,20 +176,39 @@ def _draw_latent(rng: Generator, chain: Chain, state: State, j: int, k: int) -> 
 
 
 @routine
-def _stack_segments(state: State, margin: np.record, k: int, n: int, counts: Floats) -> None:
-    """Stack B, whose rows add up to the power, and count the cases in each segment."""
+def _stack_segments(
+    state: State, margin: np.record, k: int, precision: Floats, n: int, counts: Floats
+) -> None:
+    """Stack B, whose rows add up to the power, and count the cases in each segment.
+
+    It leaves the Gram matrix of Z and B. A case that has entered a segment has filled all earlier ones, so
+    their products need no pass of their own.
+    """
     last, beyond, low = margin.segments - 1, 1.0 * state.informing, -math.inf
-    powers = state.latent[_UPPER]
+    powers, z, b = state.latent[_UPPER], state.stacked[:k], state.stacked[k : k + margin.segments]
+    weight, gram = precision if len(precision) else state.weight, state.work.information
     for i in range(0, n, WIDTH):
         store(powers, i, power_from_log(load(state.latent, _LOGS, i), margin.power))
     for s in range(last + 1):
-        high, start, past = margin.joints[s] if s < last else math.inf, low if s else 0.0, splat(0.0)
+        high, start = margin.joints[s] if s < last else math.inf, low if s else 0.0
+        past = squares = splat(0.0)
         for i in range(0, n, WIDTH):
             power = load(powers, i)
+            own = minimum(high, maximum(low, power)) - start
             past += where(power > high, load(state.weight, i), 0.0)
-            store(state.stacked, k + s, i, minimum(high, maximum(low, power)) - start)
-        fill(state.stacked[k + s], n, padded(n), 0.0)
+            squares += own * load(weight, i) * own
+            store(b, s, i, own)
+        fill(b[s], n, padded(n), 0.0)
+        gram[k + s, k + s] = total(squares)
+        fill(gram[k + s], k + s + 1, k + last + 1, high - start)
         counts[s], beyond, low = beyond - total(past), total(past), high
+    cross(state, z, precision, n)
+    weighted_cross(b, z, weight, n, gram, k, 0)
+    for s in range(last + 1):
+        for t in range(k):
+            gram[t, k + s] = gram[k + s, t]
+        for earlier in range(s):
+            gram[k + earlier, k + s] *= gram[0, k + s]
 
 
 @routine
@@ -266,8 +291,8 @@ def draw_transformation(rng: Generator, chain: Chain, state: State, step: int) -
         margin.power = within(mode + error * rng.standard_normal(), INVERTIBLE)
         _place_joints(margin)
     counts, drawn = state.work.gradient, state.work.step
-    _stack_segments(state, margin, k, n, counts)
-    df = regress(state, k, margin.segments, precision, n)
+    _stack_segments(state, margin, k, precision, n, counts)
+    df = regress_crossed(state, k, margin.segments)
     status = _draw_slopes(rng, state, margin, counts, df) if df > 0 else TOO_FEW_ROWS
     if status != OK:
         return status
