@@ -21,10 +21,15 @@ def signed_log(x: Lanes) -> Lanes:
 
 
 @inlined
+def _grown(doublings: Lanes) -> Lanes:
+    return rough_exp2(minimum(999.0, doublings)) - 1.0
+
+
+@inlined
 def power_from_log(logarithm: Lanes, p: float) -> Lanes:
     """The power of the x that has this `signed_log`."""
     is_negative, p = logarithm < 0.0, p + 1e-6 * (abs(p) < 1e-7 or abs(p - 2.0) < 1e-7)
-    grown = rough_exp2(where(is_negative, LOG2_E * (p - 2.0), LOG2_E * p) * logarithm) - 1.0
+    grown = _grown(where(is_negative, LOG2_E * (p - 2.0), LOG2_E * p) * logarithm)
     return grown * where(is_negative, 1.0 / (p - 2.0), 1.0 / p)
 
 
@@ -42,7 +47,7 @@ def take_roots(values: Floats, n: int, p: float) -> None:
         base = 1.0 + where(is_negative, p - 2.0, p) * load(values, i)
         store(values, i, log(base) * where(is_negative, below, above))
     for i in range(0, n, WIDTH):
-        size = rough_exp2(minimum(999.0, abs(load(values, i)))) - 1.0
+        size = _grown(abs(load(values, i)))
         store(values, i, where(load(values, i) < 0.0, -size, size))
 
 
