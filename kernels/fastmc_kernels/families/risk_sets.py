@@ -11,7 +11,7 @@ import numpy as np
 
 from fastmc_kernels.compiler.jit import Floats, Indices, routine, setup, signed
 from fastmc_kernels.compiler.lanes import padded, zero_rows
-from fastmc_kernels.numerics.linalg import copy, fill
+from fastmc_kernels.numerics.linalg import fill
 from fastmc_kernels.numerics.sorting import CASES, new_pool, sort_donors
 
 MOST_STRATA = 2**20
@@ -59,7 +59,8 @@ def _sorted_cases(y: Floats, n: int) -> Indices:
 def _find_sets(y: Floats, weight: Floats, n: int, rows: Floats, numbers: Indices) -> int:
     """Returns the number of events."""
     order, carry, share, mean_weight = numbers[3], rows[_CARRY], rows[_SHARE], rows[_MEAN_WEIGHT]
-    copy(_sorted_cases(y, n), order, n)
+    for i, case in enumerate(_sorted_cases(y, n)):
+        order[i] = case
     fill(carry, 1, n, 1.0)
     if len(y) > 2:
         for i in range(1, n):
