@@ -15,13 +15,18 @@ import numpy as np
 
 from fastmc_kernels.chained.chain import Chain
 from fastmc_kernels.compatible.spreads import draw_spread, spread_by_row
-from fastmc_kernels.compatible.stacking import fit_power, list_other_covariates, regress, stack_listed
-from fastmc_kernels.compatible.state import NUMBER, State
+from fastmc_kernels.compatible.stacking import (
+    cross,
+    fit_power,
+    list_other_covariates,
+    regress_crossed,
+    stack_listed,
+)
+from fastmc_kernels.compatible.state import MOST_SEGMENTS, NUMBER, State
 from fastmc_kernels.compiler.jit import Floats, Generator, inlined, routine, view
 from fastmc_kernels.compiler.lanes import (
     WIDTH,
     Lanes,
-    first_of,
     floor,
     highest,
     load,
@@ -33,7 +38,7 @@ from fastmc_kernels.compiler.lanes import (
     total,
     where,
 )
-from fastmc_kernels.numerics.linalg import fill, predict, solve_upper
+from fastmc_kernels.numerics.linalg import fill, predict, solve_upper, weighted_cross
 from fastmc_kernels.numerics.newton import RUNNING, advance, begin, draw_parameters
 from fastmc_kernels.numerics.special import log
 from fastmc_kernels.numerics.yeo_johnson import (
@@ -62,6 +67,18 @@ def _segments_of(powers: Lanes, margin: np.record) -> Lanes:
     return scores
 
 
+@routine
+def take_scores(values: Floats, n: int, margin: np.record, out: Floats) -> None:
+    """h, and zeros past n. In short loops, more packs are under way at once."""
+    for i in range(0, n, WIDTH):
+        store(out, i, signed_log(load(values, i)))
+    for i in range(0, n, WIDTH):
+        store(out, i, power_from_log(load(out, i), margin.power))
+    for i in range(0, n, WIDTH):
+        store(out, i, _segments_of(load(out, i), margin))
+    fill(out, n, padded(n), 0.0)
+
+
 @inlined
 def scores_and_log_slopes(values: Lanes, margin: np.record) -> tuple[Lanes, Lanes]:
     """h, and the logarithm of its derivative."""
@@ -75,12 +92,16 @@ def scores_and_log_slopes(values: Lanes, margin: np.record) -> tuple[Lanes, Lane
 @routine
 def undo_scores(values: Floats, n: int, margin: np.record) -> None:
     """Apply the inverse of h, which gives the design's units."""
+    at_zero = 0.0
+    for k in range(1, MOST_SEGMENTS):
+        at_zero -= margin.runs[k] * margin.heights[k - 1]
     for i in range(0, n, WIDTH):
         scores = load(values, i)
-        powers = margin.runs[0] * scores
-        for k in range(1, margin.segments):
-            powers += margin.runs[k] * maximum(scores - margin.heights[k - 1], 0.0)
-        store(values, i, powers)
+        even, odd = at_zero + margin.runs[0] * scores, margin.runs[1] * maximum(margin.heights[0], scores)
+        for k in range(2, MOST_SEGMENTS, 2):  # a fixed number, so that it unrolls; the others' runs are zero
+            even += margin.runs[k] * maximum(margin.heights[k - 1], scores)
+            odd += margin.runs[k + 1] * maximum(margin.heights[k], scores)
+        store(values, i, even + odd)
     take_roots(values, n, margin.power)
 
 
@@ -155,21 +176,39 @@ def _draw_latent(rng: Generator, chain: Chain, state: State, j: int, k: int) -> 
 
 
 @routine
-def _stack_segments(state: State, margin: np.record, k: int, n: int, counts: Floats) -> None:
-    """Stack B, whose rows add up to the power, and count the cases in each segment."""
-    last, beyond = margin.segments - 1, 1.0 * state.informing
+def _stack_segments(
+    state: State, margin: np.record, k: int, precision: Floats, n: int, counts: Floats
+) -> None:
+    """Stack B, whose rows add up to the power, and count the cases in each segment.
+
+    It leaves the Gram matrix of Z and B. A case that has entered a segment has filled all earlier ones, so
+    their products need no pass of their own.
+    """
+    last, beyond, low = margin.segments - 1, 1.0 * state.informing, -math.inf
+    powers, z, b = state.latent[_UPPER], state.stacked[:k], state.stacked[k : k + margin.segments]
+    weight, gram = precision if len(precision) else state.weight, state.work.information
     for i in range(0, n, WIDTH):
-        store(state.stacked, k + last, i, power_from_log(load(state.latent, _LOGS, i), margin.power))
-    for s in range(last):
-        joint, past = margin.joints[s] - (margin.joints[s - 1] if s else 0.0), splat(0.0)
+        store(powers, i, power_from_log(load(state.latent, _LOGS, i), margin.power))
+    for s in range(last + 1):
+        high, start = margin.joints[s] if s < last else math.inf, low if s else 0.0
+        past = squares = splat(0.0)
         for i in range(0, n, WIDTH):
-            rest = load(state.stacked, k + last, i)
-            past += where(rest > joint, load(state.weight, i), 0.0)
-            own = first_of(minimum(rest, joint), n - i)
-            store(state.stacked, k + s, i, own)
-            store(state.stacked, k + last, i, rest - own)
-        counts[s], beyond = beyond - total(past), total(past)
-    counts[last] = beyond
+            power = load(powers, i)
+            own = minimum(high, maximum(low, power)) - start
+            past += where(power > high, load(state.weight, i), 0.0)
+            squares += own * load(weight, i) * own
+            store(b, s, i, own)
+        fill(b[s], n, padded(n), 0.0)
+        gram[k + s, k + s] = total(squares)
+        fill(gram[k + s], k + s + 1, k + last + 1, high - start)
+        counts[s], beyond, low = beyond - total(past), total(past), high
+    cross(state, z, precision, n)
+    weighted_cross(b, z, weight, n, gram, k, 0)
+    for s in range(last + 1):
+        for t in range(k):
+            gram[t, k + s] = gram[k + s, t]
+        for earlier in range(s):
+            gram[k + earlier, k + s] *= gram[0, k + s]
 
 
 @routine
@@ -252,8 +291,8 @@ def draw_transformation(rng: Generator, chain: Chain, state: State, step: int) -
         margin.power = within(mode + error * rng.standard_normal(), INVERTIBLE)
         _place_joints(margin)
     counts, drawn = state.work.gradient, state.work.step
-    _stack_segments(state, margin, k, n, counts)
-    df = regress(state, k, margin.segments, precision, n)
+    _stack_segments(state, margin, k, precision, n, counts)
+    df = regress_crossed(state, k, margin.segments)
     status = _draw_slopes(rng, state, margin, counts, df) if df > 0 else TOO_FEW_ROWS
     if status != OK:
         return status
