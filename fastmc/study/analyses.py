@@ -78,16 +78,16 @@ def _truth(
     analysis: Analysis,
     known: dict[str, TrueValues],
 ) -> Truth:
-    def remembered(compute: Callable[[Population], TrueValues], *key: object) -> Truth:
+    def remembered(compute: Callable[[Population, str], TrueValues], *key: object) -> Truth:
         sampled = population.for_large_samples()
         text = repr((sampled.identity, analysis.identity, options.estimands_identity, *key))
-        return lambda: known[text] if text in known else known.setdefault(text, compute(sampled))
+        return lambda: known[text] if text in known else known.setdefault(text, compute(sampled, text))
 
     stated, of_estimands = options.truth, {}
     if stated == COMPLETE_DATA:
         return None
     if stated == LARGE_SAMPLE:
-        return remembered(lambda sampled: large_sample_truth(sampled, analysis))
+        return remembered(lambda sampled, text: large_sample_truth(sampled, analysis, (id(known), text)))
     if isinstance(stated, str) or (stated is None and not isinstance(analysis, Regression)):
         raise unknown("truth", stated, [COMPLETE_DATA, LARGE_SAMPLE, "a table of terms and values"])
     table = {} if stated is None else dict(_StatedTruth.read({"truth": stated}).truth)
@@ -101,7 +101,7 @@ def _truth(
     if not analysis.estimands:
         return lambda: TrueValues(values)
     return remembered(
-        lambda sampled: with_estimand_truths(values, of_estimands, sampled, analysis),
+        lambda sampled, _: with_estimand_truths(values, of_estimands, sampled, analysis),
         values.tolist(),
         of_estimands,
     )

@@ -1,6 +1,6 @@
 """The values that estimates are judged against."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from fastmc.core.batch import Batch
 from fastmc.errors import InputError, RunError, unknown
 from fastmc.populations.population import Population
 from fastmc.study.implied import implied_coefficients
+from fastmc.study.sharing import map_together
 from fastmc_kernels import BOUNDARY, STATUS_NAMES
 from fastmc_kernels.compiler.jit import Floats, Generator, Integers
 
@@ -131,14 +132,14 @@ def averaged(estimates: Floats) -> TrueValues:
     return TrueValues(values, np.hypot(error, values - mean))  # what was rounded away may have been real
 
 
-def large_sample_truth(population: Population, analysis: Analysis) -> TrueValues:
-    """The mean of fits to ten million rows in all."""
-    estimates = np.array(
-        [
-            analysis.report(_fit_whole(analysis, sample, "a large sample"), sample).estimate[0]
-            for sample in large_samples(population, analysis, _LARGE_SAMPLE_ROWS, _LARGE_SAMPLES)
-        ]
-    )
+def large_sample_truth(population: Population, analysis: Analysis, key: Hashable) -> TrueValues:
+    """The mean of fits to ten million rows in all. Threads that ask with one key share the fits out."""
+
+    def fit(sample: Batch) -> Floats:
+        return analysis.report(_fit_whole(analysis, sample, "a large sample"), sample).estimate[0]
+
+    samples = large_samples(population, analysis, _LARGE_SAMPLE_ROWS, _LARGE_SAMPLES)
+    estimates = np.array(map_together(key, fit, samples))
     truth, first = np.array(averaged(estimates)), len(analysis.terms)
     for estimand in analysis.estimands:
         if isinstance(estimand, JointTest):  # no sample's length is zero, though that of their mean may be
