@@ -161,14 +161,16 @@ def read_entry(path: Path) -> Entry | None:
         return None
 
 
+def _value_type(kind: pa.DataType) -> pa.DataType:
+    return kind.value_type if isinstance(kind, pa.DictionaryType) else kind
+
+
 def _is_whole(table: pa.Table, task: Task, measures: list[str]) -> bool:
     """Whether the columns and the number of rows are those written. The footer alone tells them."""
     types = dict.fromkeys([*ROW_COLUMNS, *measures], pa.float64())
     types |= dict.fromkeys(TEXT_COLUMNS, pa.string()) | dict.fromkeys(_WHOLE_COLUMNS, pa.int64())
     types |= {factor: pa.scalar(level).type for factor, level in task.cell.items()}
-    found = {
-        field.name: getattr(field.type, "value_type", field.type) for field in table.schema if field.nullable
-    }
+    found = {field.name: _value_type(field.type) for field in table.schema if field.nullable}
     return found == types and len(table) > 0 and len(table) % task.size == 0
 
 
@@ -176,7 +178,8 @@ def read_part(source: Path | bytes, task: Task, measures: list[str], labels: lis
     """A part's rows, with the columns in `labels` as dictionaries."""
     readable = pa.BufferReader(source) if isinstance(source, bytes) else source
     try:
-        with pq.ParquetFile(readable, read_dictionary=labels, page_checksum_verification=True) as parquet:
+        options = {"page_checksum_verification": True, "pre_buffer": False}
+        with pq.ParquetFile(readable, read_dictionary=labels, **options) as parquet:
             table = parquet.read(use_threads=False).replace_schema_metadata()
             names = row_measures(task.cell, measures)
             if table.column_names[-1:] == [TRUTH_SE] and TRUTH_SE not in (*names, *task.cell):

@@ -1,5 +1,6 @@
 """Parts' tables: selecting, comparing and joining their rows."""
 
+import functools
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -51,6 +52,13 @@ def _places(tasks: Sequence[Task], methods: Sequence[str]) -> Iterator[np.ndarra
     return (place[block].ravel() - 1 for block in blocks)
 
 
+def _rows_at(places: np.ndarray, terms: int) -> slice | np.ndarray:
+    """The rows of these fits; a slice, which is far quicker, if they follow one another."""
+    if (np.diff(places) == 1).all():
+        return slice(places[0] * terms, (places[-1] + 1) * terms)
+    return (places[:, None] * terms + np.arange(terms)).ravel()
+
+
 def _codes(column: pa.ChunkedArray, known: dict[str, int]) -> np.ndarray:
     """Positions among the `known` labels, which it extends; -1 for no label."""
     if column.null_count == len(column):
@@ -58,7 +66,7 @@ def _codes(column: pa.ChunkedArray, known: dict[str, int]) -> np.ndarray:
     labels = column.combine_chunks().dictionary_encode()
     positions = [known.setdefault(label, len(known)) for label in labels.dictionary.to_pylist()]
     indices = labels.indices.fill_null(len(positions)) if labels.null_count else labels.indices
-    return np.array([*positions, -1])[indices.to_numpy()]
+    return np.array([*positions, -1], np.int32).take(indices.to_numpy())
 
 
 def joined_rows(
@@ -80,7 +88,7 @@ def joined_rows(
         terms = terms or len(table) // task.size
         if len(table) != terms * task.size:
             raise RunError(f"the parts of the cell {describe_cell(cell)} differ in their terms")
-        rows = (places[:, None] * terms + np.arange(terms)).ravel()
+        rows = _rows_at(places, terms)
         for name, column in zip(table.column_names, table.columns, strict=True):
             if name not in cell and (columns is None or name in columns):
                 values = _codes(column, labels[name]) if name in labels else column.to_numpy()
@@ -98,14 +106,19 @@ def joined_rows(
     return pd.DataFrame(frame, copy=False)
 
 
+@functools.lru_cache(maxsize=256)
+def _categories(*labels: str) -> pd.CategoricalDtype:
+    """Most cells have the same ones, and making them takes longer than filling a column."""
+    return pd.CategoricalDtype(pd.Index(pd.array(labels, "str")))
+
+
 def _repeated(level: Level, count: int) -> Any:
     if isinstance(level, str):
-        return pd.Categorical.from_codes(np.zeros(count, np.int8), [level], validate=False)
+        return pd.Categorical.from_codes(np.zeros(count, np.int8), dtype=_categories(level), validate=False)
     return np.full(count, level)
 
 
 def _labelled(name: str, codes: np.ndarray, labels: list[str]) -> Any:
-    texts = pd.array(labels, "str")
     if name == "message":  # free text, which is no category
-        return texts.take(codes, allow_fill=True)
-    return pd.Categorical.from_codes(codes, pd.Index(texts), validate=False)
+        return pd.array(labels, "str").take(codes, allow_fill=True)
+    return pd.Categorical.from_codes(codes, dtype=_categories(*labels), validate=False)

@@ -1,5 +1,6 @@
 """A stored run's estimates, summaries, plots and report."""
 
+import math
 from pathlib import Path
 
 from fastmc.core.notebook import as_html
@@ -9,6 +10,7 @@ from fastmc.results.measures.slicing import Names, Where
 from fastmc.results.plots.run import PlottedRun
 
 _IN_A_NOTEBOOK = ("headline", "type_1_error", "power", "imputed")
+_MANY_CELLS = 24  # a smaller report is done before a second process is of use
 
 
 class Results(PlottedRun):
@@ -47,14 +49,19 @@ class Results(PlottedRun):
         Examples:
             >>> results.report("mar.html", where={"mechanism": "mar"}, measures=["bias", "coverage"])
         """
+        from fastmc.core.workers import worker_count
         from fastmc.results.report.choice import choose
         from fastmc.results.report.export import write_text
+        from fastmc.results.report.images import drawing_aside
         from fastmc.results.report.page import render_report
 
         path = self.path / "report.html" if path is None else Path(path)
-        self.summaries([False, True])  # both from one reading of the rows
-        part = self.narrowed(where)
-        write_text(render_report(part, choose(part, measures, labels, reference)), path)
+        cells = math.prod(map(len, self.record["study"].get("grid", {}).values()))
+        with drawing_aside(cells >= _MANY_CELLS and worker_count(None) > 1) as offer:
+            self.summaries([False, True])  # both from one reading of the rows
+            part = self.narrowed(where)
+            page = render_report(part, choose(part, measures, labels, reference), offer)
+        write_text(page, path)
         return path
 
     def export(

@@ -42,9 +42,10 @@ def as_text(means: pd.DataFrame) -> pd.Series:
     scale = means[["mean_value", "mean_mcse"]].abs().max(axis=1)
     decimals = scale.where(scale > 0).groupby("term").transform(_decimals_for)
     text = []
-    for mean, places in zip(means.itertuples(), decimals, strict=True):
-        marks = ("†" if mean.is_noise else "") + ("*" if mean.is_partial else "")
-        text.append(marks + with_mcse(mean.mean_value, mean.mean_mcse, int(places)))
+    columns = (means[name].tolist() for name in ("mean_value", "mean_mcse", "is_noise", "is_partial"))
+    for value, mcse, is_noise, is_partial, places in zip(*columns, decimals.tolist(), strict=True):
+        marks = ("†" if is_noise else "") + ("*" if is_partial else "")
+        text.append(marks + with_mcse(value, mcse, int(places)))
     return pd.Series(text, means.index)
 
 

@@ -73,7 +73,7 @@ def performance(
             "n_truth": errors.n,
             "n_se": variances.n,
             "n_interval": widths.n,
-            "n_paired": paired.sum(-1),
+            "n_paired": _count(paired),
         }
 
 
@@ -92,13 +92,22 @@ def from_the_truth(measures: Any) -> dict[str, Array]:
     return {name: np.where(np.isfinite(part), part, 0.0) for name, part in parts.items()}
 
 
+def _count(flags: Array) -> Array:
+    """Along the last axis. Adding up bits is several times as fast as adding up booleans."""
+    return np.bitwise_count(np.packbits(flags, axis=-1)).sum(-1, dtype=np.int64)
+
+
+def _zero_where(absent: Array, values: Array) -> Array:
+    return np.where(absent, 0, values) if absent.any() else values
+
+
 def moments(values: Array) -> Moments:
     absent = np.isnan(values)
-    n = values.shape[-1] - absent.sum(-1)
+    n = values.shape[-1] - _count(absent)
     highest, lowest = np.fmax.reduce(values, -1), np.fmin.reduce(values, -1)
     # A constant must have variance 0, not the rounding error of its mean, which a ratio would blow up.
-    mean = np.where(highest == lowest, highest, np.where(absent, 0, values).sum(-1) / n)
-    deviation = np.where(absent, 0, values - mean[..., None])
+    mean = np.where(highest == lowest, highest, _zero_where(absent, values).sum(-1) / n)
+    deviation = _zero_where(absent, values - mean[..., None])
     return Moments(n, mean, np.where(n > 1, np.vecdot(deviation, deviation) / (n - 1), np.nan))
 
 
@@ -115,9 +124,11 @@ def _influence(values: Array, n: Array) -> Array:
 
     The squares of the parts add up to that error's variance. An absent replication has no part.
     """
-    present = np.where(np.isnan(values), 0, values)
+    absent = np.isnan(values)
+    present = _zero_where(absent, values)
     total, n = present.sum(-1, keepdims=True), n[..., None]
-    return np.where(np.isnan(values) | (total == 0), 0, (present / total - 1 / n) * np.sqrt(n / (n - 1)))
+    parts = (present / total - 1 / n) * np.sqrt(n / (n - 1))
+    return _zero_where(absent, _zero_where(total == 0, parts))
 
 
 def _variance_influence(values: Array, known: Moments) -> Array:
@@ -144,8 +155,8 @@ def _share_containing(lower: Array, upper: Array, target: Array) -> WithMcse:
 
 
 def _share(hits: Array, counted: Array) -> WithMcse:
-    n = counted.sum(-1)
-    share = hits.sum(-1) / n
+    n = _count(counted)
+    share = _count(hits) / n
     return share, np.where(n > 1, np.sqrt(share * (1 - share) / n), np.nan)
 
 

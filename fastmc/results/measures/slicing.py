@@ -45,9 +45,11 @@ def cell_numbers(table: pd.DataFrame) -> pd.Series:
 
 def group_numbers(table: pd.DataFrame, columns: Sequence[str]) -> pd.Series:
     """Numbers the combinations of `columns` from 0, in order of appearance."""
-    if not columns:
-        return pd.Series(0, table.index)
-    return table.groupby(list(columns), sort=False, dropna=False).ngroup()
+    numbers = np.zeros(len(table), np.int64)
+    for column in columns:  # a few times as fast as groupby
+        codes, levels = table[column].array.factorize()
+        numbers = pd.factorize(numbers * (len(levels) + 1) + codes + 1)[0]  # an empty value's code is -1
+    return pd.Series(numbers, table.index)
 
 
 def grouped_by(table: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:

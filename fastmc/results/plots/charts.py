@@ -9,6 +9,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
+from matplotlib.patches import StepPatch
 from matplotlib.ticker import LogFormatter, NullFormatter
 
 from fastmc.core.measure_names import SIGNED, TYPE_1_ERROR, Z_95, describe, own_measures
@@ -24,7 +25,7 @@ from fastmc.results.measures.slicing import (
     is_null,
     varying,
 )
-from fastmc.results.plots.panels import GREY, Panels, Styles, finite, level_labels, plain
+from fastmc.results.plots.panels import GREY, Panels, Styles, finite, has_labels, level_labels, plain
 
 MAX_LOLLIPOP_ROWS = 8
 MAX_TICKS = 40
@@ -60,8 +61,9 @@ class Chart:
         used = set(rows["method"].unique())
         self.styles = {labels.level("method", name): style for name, style in styles.items() if name in used}
         self.factors = varying(self.rows, factors_of(self.rows))
+        self.shown, self.shows_nulls = list[str](), False  # of the latest plot
 
-    def lines(self, x: str | None, row: Names, col: Names) -> Figure:
+    def lines(self, x: str | None, row: Names = None, col: Names = None) -> Figure:
         across = self._columns(x)[:1] or self.factors[:1] or ["term"]
         down, along = self._facets(row, col, across)
         means = self._means(down, along, across)
@@ -73,8 +75,9 @@ class Chart:
         panels = Panels(means, down, along, size, sharey=_sharing(means, down, along), ax=self.ax)
         slant: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
         for axes, rows in panels:
+            methods = rows["method"].to_numpy()
             for index, (method, style) in enumerate(self.styles.items()):
-                own = rows[rows["method"] == method]
+                own = rows[methods == method]
                 dodge = 0.4 * ((index + 0.5) / len(self.styles) - 0.5)
                 self._points(axes, places[own.index] + dodge, own, style, "-" if ordinal else "")
             axes.set_xticks(*_thinned(ticks), **(slant if sum(map(len, ticks)) > 22 else {}))
@@ -82,7 +85,7 @@ class Chart:
             self._value_axis(axes, means)
         return panels.finish(across[0], self.label, self._caption(means), self.styles)
 
-    def lollipop(self, row: Names, col: Names) -> Figure:
+    def lollipop(self, row: Names = None, col: Names = None) -> Figure:
         if row is None and col is None and cell_numbers(self.rows).nunique() <= MAX_LOLLIPOP_ROWS:
             row, col = self.factors, "term"
         down, along = self._facets(row, col)
@@ -112,7 +115,7 @@ class Chart:
                 steps = np.full(len(edges) - 1, np.nan)
                 steps[places[own.index]] = own["mean_value"]
                 colour = self.styles[method]["color"]
-                axes.stairs(steps, edges, baseline=None, color=colour, linewidth=0.9)
+                _stairs(axes, steps, edges, edgecolor=colour, linewidth=0.9)
                 if len(steps) <= MAX_TICKS:
                     axes.plot(edges[:-1] + 0.5, steps, ls="", markersize=4, **self.styles[method])
             axes.set(xticks=[], xlim=edges[[0, -1]])
@@ -128,12 +131,12 @@ class Chart:
             key.set_ylim(-len(self.factors), 0)
             for depth, factor in enumerate(self.factors, 1):
                 level = group_numbers(cells, [factor])
-                key.stairs(0.45 * level / level.max() - depth + 0.03, edges, baseline=None, color=GREY)
+                _stairs(key, 0.45 * level.to_numpy() / level.max() - depth + 0.03, edges, edgecolor=GREY)
                 levels = ", ".join(level_labels(cells, [factor], named=False))
                 key.text(0, 0.58 - depth, f"{plain(factor)}: {levels}"[:130], size=8)
         return panels.finish("", self.label, self._caption(means, bars=False), self.styles)
 
-    def heatmap(self, x: Names, y: Names) -> Figure:
+    def heatmap(self, x: Names = None, y: Names = None) -> Figure:
         across, down = self._columns(x), self._columns(y)
         rest = [factor for factor in self.factors if factor not in across + down]
         if y is None:
@@ -153,10 +156,11 @@ class Chart:
             grid = np.full((len(y_ticks), len(x_ticks)), np.nan)
             grid[i[rows.index], j[rows.index]] = rows["mean_value"]
             image = axes.imshow(grid, cmap=palette, norm=scale, aspect="auto", interpolation="none")
+            if axes.get_autoscale_on():  # or each image would set the limits of all panels again
+                axes.set(xlim=axes.get_xlim(), ylim=axes.get_ylim())
             for axis, ticks, angle in ((axes.xaxis, x_ticks, 90), (axes.yaxis, y_ticks, 0)):
                 # Ticks are most of a heat map's cost, so the panels without labels have none.
-                shown = axis.get_tick_params()
-                axis.set_visible(bool(shown.get("labelbottom", shown.get("labelleft"))))
+                axis.set_visible(has_labels(axis))
                 if axis.get_visible():
                     axis.set_ticks(*_thinned(ticks), rotation=angle, size=7)
             for place in np.argwhere(np.isfinite(grid) & annotated):
@@ -164,6 +168,7 @@ class Chart:
                 ink = "white" if np.dot(palette(scale(value))[:3], (0.3, 0.59, 0.11)) < 0.5 else "black"
                 text = f"{value:z.3f}" if 0.01 <= scale.vmax < 10 else f"{value:z.3g}"
                 axes.text(place[1], place[0], text, color=ink, size=7, ha="center", va="center")
+        panels.measure_labels_once()
         bar = panels.figure.colorbar(image, ax=panels.axes, extend=extend, aspect=35, pad=0.02)
         bar.set_label(self.label)
         if self.ideal:
@@ -273,6 +278,13 @@ class Chart:
                 f"Bars: 95% Monte Carlo intervals{' (upper bounds)' if 'term' in pooled else ''}."
             )
         return " ".join(sentences)
+
+
+def _stairs(axes: Axes, steps: np.ndarray, edges: np.ndarray, **style: Any) -> None:
+    """As `axes.stairs`, which would search each step for its extremes as if it were a curve."""
+    axes.add_artist(StepPatch(steps, edges, baseline=None, fill=False, **style))  # type: ignore[arg-type]
+    axes.update_datalim(np.column_stack([edges[:-1], steps]))
+    axes.autoscale(axes.get_autoscaley_on(), "y")
 
 
 def _thinned(ticks: list[str]) -> tuple[range, list[str]]:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
@@ -79,6 +80,27 @@ def level_labels(table: pd.DataFrame, names: Sequence[str], named: bool = True) 
     ]
 
 
+def has_labels(axis: Axis) -> bool:
+    shown = axis.get_tick_params()
+    return bool(shown.get("labelbottom", shown.get("labelleft")))
+
+
+def _spare_the_layout(axes: Axes) -> None:
+    """Only text reaches beyond a panel. Measuring the rest as well would double the layout's time."""
+    unlabelled = [
+        axis for axis in (axes.xaxis, axes.yaxis) if not has_labels(axis) and not axis.label.get_text()
+    ]
+    for artist in (
+        *unlabelled,
+        axes.patch,
+        *axes.spines.values(),
+        *axes.lines,
+        *axes.collections,
+        *axes.images,
+    ):
+        artist.set_in_layout(False)
+
+
 class Panels:
     """A figure with one panel for each combination of the `row` and `col` columns of a table.
 
@@ -142,6 +164,18 @@ class Panels:
         for position, rows in self.table.groupby(self.position):
             yield self.axes.flat[position], rows
 
+    def measure_labels_once(self) -> None:
+        """For panels with the same tick labels, which stay within their span: one stands for all."""
+        if not self._is_lent:
+            for side in ("xaxis", "yaxis"):
+                labelled = [
+                    axis
+                    for axes in self.axes.flat[self.position.unique()]
+                    if has_labels(axis := getattr(axes, side))
+                ]
+                for axis in labelled[1:]:
+                    axis.set_in_layout(False)
+
     def finish(self, xlabel: str, ylabel: str, caption: str, legend: Styles | None = None) -> Figure:
         wrapped_caption = textwrap.fill(caption, max(int(self.width * 15), 20))
         for axes in self.axes[-1]:
@@ -158,6 +192,8 @@ class Panels:
                 plain(wrapped_caption), (0, 0), (0, -4), size=7, color="#444444", va="top", **below
             )
             return self.figure
+        for axes in self.axes.flat:
+            _spare_the_layout(axes)
         self.figure.supxlabel(plain(wrapped_caption), size=8, color="#444444")
         self.figure.supylabel(plain(ylabel), size=10)
         if legend:

@@ -41,7 +41,7 @@ class PlottedRun(MeasuredRun):
         Examples:
             >>> results.plot("coverage", x="n", row="mechanism").savefig("coverage.pdf")
         """
-        return self._chart(measure, where, labels, ax).lines(x, row, col)
+        return self.chart(measure, where, labels, ax).lines(x, row, col)
 
     def plot_lollipop(
         self,
@@ -61,7 +61,7 @@ class PlottedRun(MeasuredRun):
         Examples:
             >>> results.plot_lollipop("bias", row="n", where={"term": "x1"})
         """
-        return self._chart(measure, where, labels, ax).lollipop(row, col)
+        return self.chart(measure, where, labels, ax).lollipop(row, col)
 
     def plot_nested_loop(
         self, measure: str, where: Where = None, *, labels: GivenLabels = None, ax: Any = None
@@ -74,7 +74,7 @@ class PlottedRun(MeasuredRun):
         Examples:
             >>> results.plot_nested_loop("emp_se", where={"term": "x1"})
         """
-        return self._chart(measure, where, labels, ax).nested_loop()
+        return self.chart(measure, where, labels, ax).nested_loop()
 
     def plot_heatmap(
         self,
@@ -95,7 +95,7 @@ class PlottedRun(MeasuredRun):
         Examples:
             >>> results.plot_heatmap("coverage", x="n", y="mechanism")
         """
-        return self._chart(measure, where, labels, ax).heatmap(x, y)
+        return self.chart(measure, where, labels, ax).heatmap(x, y)
 
     def plot_time(
         self, measure: str = "rmse", where: Where = None, *, labels: GivenLabels = None, ax: Any = None
@@ -109,7 +109,7 @@ class PlottedRun(MeasuredRun):
             >>> results.plot_time("rmse", where={"n": 200})
         """
         timings = self.timings().rename(columns={factor: factor_column(factor) for factor in self.factors})
-        return self._chart(measure, where, labels, ax).against_time(timings)
+        return self.chart(measure, where, labels, ax).against_time(timings)
 
     def plot_zipper(self, where: Where = None, *, labels: GivenLabels = None, ax: Any = None) -> "Figure":
         """Each replication's interval, with those that miss the truth on top.
@@ -128,7 +128,8 @@ class PlottedRun(MeasuredRun):
         cells = self._stored_cells({**(where or {}), "term": chosen["term"].unique().tolist()})
         return zipper(chosen, cells, method_styles(self.methods), self.labelled(labels), ax)
 
-    def _chart(self, measure: str, where: Where, labels: GivenLabels, ax: Any) -> "Chart":
+    def chart(self, measure: str, where: Where, labels: GivenLabels, ax: Any = None) -> "Chart":
+        """What the plots of a measure are drawn from."""
         from fastmc.results.plots.charts import Chart
         from fastmc.results.plots.panels import method_styles
 
