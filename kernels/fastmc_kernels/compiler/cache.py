@@ -24,7 +24,7 @@ from numba.extending import is_jitted
 
 from fastmc_kernels.compiler import internals, linking, stages
 
-_LONGEST_WAIT_SECONDS = 120
+_LONGEST_WAIT_SECONDS, _POLL_SECONDS = 120, 0.01
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 
@@ -33,7 +33,9 @@ def _digest(*parts: object) -> str:
 
 
 # Taken at import: a later edit must not give its name to the code that is already loaded.
-SOURCE_HASH = _digest([path.read_bytes() for path in sorted(Path(__file__).parents[1].rglob("*.py"))])
+SOURCE_HASH = _digest(
+    [hashlib.sha256(path.read_bytes()).digest() for path in sorted(Path(__file__).parents[1].rglob("*.py"))]
+)
 
 
 @functools.cache
@@ -130,11 +132,20 @@ def _machine_lock(name: str) -> filelock.BaseFileLock:
     return filelock.FileLock(cache_directory() / "locks" / name)
 
 
+def is_being_compiled(name: str) -> bool:
+    """Whether another process or thread is at work on this function."""
+    try:
+        with _machine_lock(name).acquire(timeout=0):
+            return False
+    except (OSError, NotImplementedError) as error:
+        return isinstance(error, filelock.Timeout)
+
+
 @contextlib.contextmanager
 def one_compiler_at_a_time(name: str) -> Iterator[None]:
     """Of processes that need one function, one compiles, and the rest wait and load its work."""
     with internals.global_compiler_lock, contextlib.ExitStack() as held:
         # The lock only saves work, so a disk that cannot give one does without.
         with contextlib.suppress(OSError, NotImplementedError):
-            held.enter_context(_machine_lock(name).acquire(timeout=_LONGEST_WAIT_SECONDS))
+            held.enter_context(_machine_lock(name).acquire(_LONGEST_WAIT_SECONDS, _POLL_SECONDS))
         yield

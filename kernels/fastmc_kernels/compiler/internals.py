@@ -3,11 +3,14 @@
 A Numba that has moved one would otherwise fail deep inside a compilation, or compile something else.
 """
 
+import functools
 import pickle
 from collections.abc import Callable
 from typing import Any
 
+import llvmlite.binding as llvm
 import numba
+import numpy as np
 
 
 def _refusal(problem: object) -> ImportError:
@@ -71,17 +74,18 @@ def _check_names() -> None:
     context = dispatcher.targetctx
     library = JITCodeLibrary(context.codegen(), "probe")
     required = [
-        (dispatcher, "_cache _compiler compile get_call_template"),
+        (dispatcher, "_cache _compiler compile get_call_template typeof_pyval"),
         (dispatcher._compiler, "pipeline_class targetoptions"),
         (library, "_final_module _finalize_final_module _get_module_for_linking _linking_libraries"),
         (library, "_optimize_functions add_ir_module"),
         (context, "declare_env_global get_env_name get_executable"),
-        (context.codegen(), "_create_empty_module _tm magic_tuple"),
+        (context.codegen(), "_create_empty_module _engine _tm magic_tuple"),
+        (context.codegen()._engine, "_defined_symbols"),
         (context.call_conv, "call_function get_function_type return_status_propagate"),
         (dispatcher.typingctx, "resolve_function_type"),
         (CompileResult, "_rebuild _reduce"),
         (Compiler, "_compile_bytecode define_pipelines"),
-        (Lower, "_alloca_var delvar init loadvar storevar"),
+        (Lower, "_alloca_var delvar init loadvar setup_function storevar"),
         (NativeLowering, "lowering_class"),
         (FunctionIdentity.from_function(_refusal), "unique_id"),
         (CPUTargetOptions, "_nrt forceinline inline no_cfunc_wrapper no_cpython_wrapper"),
@@ -95,6 +99,7 @@ def _check_names() -> None:
 
 
 _check_names()
+GENERATOR = numba.typeof(np.random.default_rng(0))
 
 
 class Dispatcher(CPUDispatcher):
@@ -118,6 +123,10 @@ class Dispatcher(CPUDispatcher):
 
     def use_cache(self, cache: NullCache) -> None:
         self._cache = cache
+
+    def typeof_pyval(self, value: Any) -> Any:
+        """Numba would make a generator's type anew at each call, which takes longer than a small fit."""
+        return GENERATOR if isinstance(value, np.random.Generator) else super().typeof_pyval(value)
 
     def get_call_template(self, args: Any, keywords: Any) -> Any:
         """Numba would compile a callee again for each constant that is passed to it."""
@@ -148,13 +157,27 @@ def has_avx512() -> bool:
     return "+avx512f" in processor(CPUDispatcher.targetdescr.target_context.codegen())[2]
 
 
+def _shared_symbols(module: Any) -> set[str]:
+    return {
+        value.name
+        for value in (*module.functions, *module.global_variables)
+        if not value.is_declaration and value.linkage.name not in ("private", "internal")
+    }
+
+
 def to_bytes(compiled: Any) -> bytes:
-    return dumps(compiled._reduce())
+    return dumps((compiled._reduce(), _shared_symbols(compiled.library._final_module)))
 
 
 def from_bytes(stored: bytes, context: Any) -> Any:
+    """Numba would parse the bitcode to list its symbols, though only a compiled caller needs it."""
     rtsys.initialize(context)  # all that loading needs of Numba's slow start-up
-    return CompileResult._rebuild(context, *pickle.loads(stored))
+    ((name, form, (machine_code, bitcode)), *rest), symbols = pickle.loads(stored)
+    context.codegen()._engine._defined_symbols |= symbols
+    no_bitcode = llvm.parse_assembly("").as_bitcode()
+    compiled = CompileResult._rebuild(context, (name, form, (machine_code, no_bitcode)), *rest)
+    compiled.library._get_module_for_linking = functools.cache(lambda: llvm.parse_bitcode(bitcode))
+    return compiled
 
 
 def address_of(compiled: Any) -> int:

@@ -127,9 +127,23 @@ class _Piece(_Routine):
 
 
 class _Unit(_Aligned, _Linked, stages.EmittedLibrary):
+    def _drop_unread_arguments(self) -> None:
+        """The usual passes do so only at their end, after hundreds of arguments have slowed them all."""
+        passes = llvm.create_new_module_pass_manager()
+        passes.add_always_inliner_pass()
+        passes.add_global_dead_code_eliminate_pass()
+        passes.add_sroa_pass()
+        passes.add_instruction_combine_pass()
+        passes.add_simplify_cfg_pass()
+        passes.add_refprune_pass()
+        passes.add_dead_arg_elimination_pass()
+        passes.add_aggressive_dce_pass()
+        passes.run(self.module, _pass_builder(self))
+
     def finish(self) -> None:
         _link(self.module, self.copy_callees())
         _make_private(self.module)
+        self._drop_unread_arguments()
         builder = _pass_builder(self)
         passes = builder.getModulePassManager()
         passes.add_refprune_pass()

@@ -20,6 +20,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from fastmc_kernels.compiler import internals
+from fastmc_kernels.compiler.cache import is_being_compiled
 from fastmc_kernels.compiler.jit import Compiled, Flags, Floats, Generator, Indices, Integers, Style, inlined
 
 MOST_RECORDS = 2**16
@@ -44,7 +45,7 @@ def numba_type(annotation: Any) -> Any:
     if annotation in _OTHERS:
         return _OTHERS[annotation]
     if annotation is Generator:
-        return numba.typeof(np.random.default_rng(0))
+        return internals.GENERATOR
     fields = [numba_type(field) for field in inspect.get_annotations(annotation).values()]
     return types.BaseTuple.from_types(fields, annotation)
 
@@ -151,7 +152,7 @@ class Socket:
         self._signature, self._unit_of = numba_type(result)(*kinds), unit_of
         self._addresses = SharedArray(f"fastmc_kernels.{name}")
         self._units: list[Any] = []  # an address lasts as long as its function
-        self._loader = ctypes.CFUNCTYPE(None, ctypes.c_int64)(self.load)
+        self._loader = ctypes.CFUNCTYPE(None, ctypes.c_int64)(self._load_now)
         symbol = f"fastmc_kernels.load_{name}"
         llvm.add_symbol(symbol, ctypes.cast(self._loader, ctypes.c_void_p).value)
         load = types.ExternalFunction(symbol, types.none(types.int64))
@@ -182,9 +183,19 @@ class Socket:
         return bool(self._addresses.values[number])
 
     def load(self, number: int) -> None:
-        """Compile a plug-in, or take it from the cache. `call` does so too, but cannot pass an error on."""
+        """Compile a plug-in, or take it from the cache. `call` does so too, but cannot pass an error on.
+
+        A built-in one that another process is compiling is left to `call`, so that this one can get on with
+        its own kernels. Not in the main thread, where Ctrl-C must get through.
+        """
         if self.is_loaded(number):
             return
+        cache = self._unit_of(number).cache
+        may_leave = cache and threading.current_thread() is not threading.main_thread()
+        if not (may_leave and is_being_compiled(cache.name)):
+            self._load_now(number)
+
+    def _load_now(self, number: int) -> None:
         unit = self._unit_of(number)
         unit.compile(self._signature)
         self._units.append(unit)

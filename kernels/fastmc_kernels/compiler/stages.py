@@ -25,6 +25,7 @@ from fastmc_kernels.compiler.internals import (
     must_use_alloca,
     register_pass,
 )
+from fastmc_kernels.compiler.tuples import ForwardingBuilder, drop_unused_packing
 
 
 class Library(JITCodeLibrary):
@@ -38,6 +39,11 @@ class Library(JITCodeLibrary):
 
     def _optimize_functions(self, module: Any) -> None:
         self.simplify(module)
+
+    def add_ir_module(self, module: Any) -> None:
+        for function in module.functions:
+            drop_unused_packing(function)
+        super().add_ir_module(module)
 
     def take_callees(self) -> list[Any]:
         """The libraries of all that it calls, which Numba then does not link."""
@@ -117,6 +123,10 @@ class _Lower(Lower):
         if self.generator_info:  # it starts again after each yield
             self.fixed.clear()
         self.values: dict[str, Any] = {}
+
+    def setup_function(self, description: Any) -> None:
+        super().setup_function(description)
+        self.builder = ForwardingBuilder(self.entry_block)
 
     def _needs_slot(self, name: str) -> bool:
         """A slot also records whether a counted reference has been given up."""
