@@ -12,6 +12,7 @@ from fastmc.core.workers import worker_count
 from fastmc.engine.directory import RunDirectory
 from fastmc.engine.driver import Driver
 from fastmc.engine.executor import Executor
+from fastmc.engine.head_start import compiling_ahead
 from fastmc.engine.precision import read_targets
 from fastmc.engine.record import Request
 from fastmc.engine.replay import Replay, replay_replication
@@ -110,6 +111,8 @@ def run(
         with directory.writing():
             directory.admit(request)
             with showing_progress(study.name, progress) as bar, ExitStack() as cleanup:
+                if workers > 1 and client is None and not processes:
+                    cleanup.enter_context(compiling_ahead(request))
                 start = functools.partial(_executor, study, workers, processes, client, bar, cleanup)
                 Driver(directory, request, functools.cache(start), bar).carry_out()
             directory.drop_outdated()  # again, for a report that was made meanwhile

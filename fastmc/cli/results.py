@@ -16,6 +16,7 @@ from fastmc.cli.choices import (
     read_measures,
     read_where,
 )
+from fastmc.cli.loading import preload
 
 Reference = Annotated[
     str | None, Option(metavar="METHOD", help="Add the paired differences from this method.")
@@ -108,6 +109,7 @@ def report(
     out: Annotated[Path | None, Option(metavar="FILE", help="The page; by default DIR/report.html.")] = None,
 ) -> None:
     """Write report.html and summary.csv for a run, finished or not."""
+    preload("fastmc.runs", "fastmc.results.report.page")
     results, chosen = fastmc.open_run(directory), _chosen(where, measures, label)
     exported = results.export(format=tables, reference=reference, **chosen) if tables else []
     page = results.report(out, reference=reference, **chosen)  # first, since it gives the summary too

@@ -10,6 +10,7 @@ from typer import Argument, Option
 
 import fastmc
 from fastmc.cli.choices import Directory, Where, items, read_targets, read_where
+from fastmc.cli.loading import preload
 from fastmc.errors import InputError
 from fastmc.study.catalogue import BUILT_IN, built_in_text
 
@@ -39,6 +40,7 @@ def run(
     ] = None,
 ) -> None:
     """Run a study, or go on with one, and show its summary."""
+    preload("fastmc.runs")
     from fastmc.results.report.terminal import print_summary
 
     try:

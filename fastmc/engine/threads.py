@@ -27,7 +27,7 @@ class ThreadExecutor:
             with lock:
                 deliver(result)
 
-        # Dask starts independent tasks in the order of their keys.
+        # Dask starts independent tasks in the order of their keys, upwards or downwards.
         graph = {f"task-{i:09d}": (functools.partial(run, item),) for i, item in enumerate(items)}
         # Leaving the pool waits for running tasks, so Ctrl-C loses none of them.
         with ThreadPoolExecutor(self.workers, thread_name_prefix="fastmc") as pool:
