@@ -109,9 +109,8 @@ class Rubin(Pooling):
 
     def combine(self, values: Floats, variances: Floats, df: Floats) -> Combined:
         m, shape = len(values), values.shape[1:]
-        flat = [np.array(np.broadcast_to(part, values.shape)).reshape(m, -1) for part in (values, variances)]
-        df = np.broadcast_to(np.where(df > 0, df, 1.0), shape)
-        pooled = pool_terms(flat[0], flat[1], np.array(df, np.float64).ravel())
+        flat = [np.full(values.shape, part, np.float64).reshape(m, -1) for part in (values, variances)]
+        pooled = pool_terms(flat[0], flat[1], np.full(shape, np.where(df > 0, df, 1.0), np.float64).ravel())
         estimate, se, pooled_df, riv, fmi = (part.reshape(shape) for part in pooled)
         return Combined(estimate, se, pooled_df, {"riv": riv, "fmi": fmi})
 

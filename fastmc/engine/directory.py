@@ -34,7 +34,7 @@ class RunDirectory:
     """`entries` lists the finished tasks of each cell, none of which overlap.
 
     A writer first changes this object, and then calls `commit`, so that a refusal leaves the files as they
-    were. `owner` lives as long as the directory is in use.
+    were. `owner` lives as long as a temporary directory is in use.
     """
 
     def __init__(self, path: Path, owner: Any = None) -> None:
@@ -144,7 +144,7 @@ class RunDirectory:
         self.record["marked"] = all(entry.mark for entry in entries)
         for draft in (*self.path.glob(DRAFT_PATTERN), *folder.glob(DRAFT_PATTERN)):
             draft.unlink()
-        write_record(self.path / _RECORD, self.record)
+        write_record(self.path / _RECORD, self.record, must_last=self._owner is None)
         folder.mkdir(exist_ok=True)
         for entry in entries:
             if source := self._pending.pop(entry.file_name, None):

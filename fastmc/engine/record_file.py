@@ -75,8 +75,9 @@ def read_record(file: Path) -> Record:
     return record
 
 
-def write_record(file: Path, record: Record) -> None:
+def write_record(file: Path, record: Record, must_last: bool) -> None:
     with replacing(file) as draft:
         draft.write_text(json.dumps(record, indent=2), "utf-8")
-        with draft.open("r+b") as written:  # a lost part is computed again, but a lost record is not
-            os.fsync(written.fileno())
+        if must_last:  # a lost part is computed again, but a lost record is not
+            with draft.open("r+b") as written:
+                os.fsync(written.fileno())

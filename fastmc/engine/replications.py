@@ -25,7 +25,8 @@ from fastmc.methods.method import Handler
 from fastmc.study.scenario import Scenario
 from fastmc_kernels.status import NOT_ESTIMATED, OK
 
-_MOST_IMPUTED = 2**24  # values held at once, unless one replication needs more
+# Values held at once, unless one replication or one block needs more.
+_MOST_IMPUTED, _MOST_GENERATED = 2**24, 2**18
 
 
 def has_own_code(scenario: Scenario, labels: Iterable[str]) -> bool:
@@ -154,15 +155,13 @@ def _run_method(
             _measure(scenario, first + piece.start, method, batch[piece], results[0], rows)
 
 
-def _run_block(scenario: Scenario, streams: Streams, first: int, batch: Batch, rows: Rows) -> None:
+def _describe_data(scenario: Scenario, first: int, batch: Batch, rows: Rows) -> None:
     here, wanted = rows.span(first, len(batch))
     if rows.has_truth:
         truths = np.concatenate(list(_truths(scenario, batch)), axis=1)
         rows.truth[here, :, : truths.shape[1]] = truths[wanted, None]
     missing_rate = (~batch.complete_rows(scenario.setting.incomplete)).mean(axis=1)
     rows.missing_rate[here] = missing_rate[wanted, None, None]
-    for method in range(len(rows.task.methods)):
-        _run_method(scenario, streams, first, batch, method, rows)
 
 
 def _fail(scenario: Scenario, replication: int, error: Exception, rows: Rows) -> None:
@@ -172,9 +171,10 @@ def _fail(scenario: Scenario, replication: int, error: Exception, rows: Rows) ->
         rows.put(replication, method, scenario.setting.failed(Failure.of(error, "making the data")))
 
 
-def _fill(scenario: Scenario, streams: Streams, rows: Rows) -> None:
-    task, block = rows.task, scenario.block
-    for first in range(task.start - task.start % block, task.stop, block):
+def _run_blocks(scenario: Scenario, streams: Streams, firsts: range, rows: Rows) -> None:
+    """Each step for all of these blocks in turn, which finds its code still in the processor's caches."""
+    task, batches, causes = rows.task, dict[int, Batch](), dict[int, str]()
+    for first in firsts:
         spoiled: dict[int, str] = {}
         try:
             batch = make_data(scenario, streams, first, spoiled)
@@ -184,10 +184,24 @@ def _fill(scenario: Scenario, streams: Streams, rows: Rows) -> None:
             _fail(scenario, first, error, rows)
             continue
         if len(spoiled) < len(batch):
-            _run_block(scenario, streams, first, batch[: task.stop - first], rows)
-        for r, cause in spoiled.items():
-            if task.start <= first + r < task.stop:
-                _fail(scenario, first + r, InputError(cause), rows)
+            batches[first] = batch[: task.stop - first]
+            _describe_data(scenario, first, batches[first], rows)
+        causes |= {first + r: cause for r, cause in spoiled.items()}
+    for method, (first, batch) in itertools.product(range(len(task.methods)), batches.items()):
+        _run_method(scenario, streams, first, batch, method, rows)
+    for replication, cause in causes.items():
+        if task.start <= replication < task.stop:
+            _fail(scenario, replication, InputError(cause), rows)
+
+
+def _fill(scenario: Scenario, streams: Streams, rows: Rows) -> None:
+    task, block, population = rows.task, scenario.block, scenario.population
+    firsts = range(task.start - task.start % block, task.stop, block)
+    at_once = (
+        max(_MOST_GENERATED // (block * population.n * len(population.generated)), 1) if block > 1 else 1
+    )
+    for i in range(0, len(firsts), at_once):
+        _run_blocks(scenario, streams, firsts[i : i + at_once], rows)
 
 
 def run_replications(scenario: Scenario, seed: int, task: Task, with_truth: bool = True) -> Rows:

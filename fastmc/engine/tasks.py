@@ -84,7 +84,8 @@ class Rows:
                 if r >= wanted.start:
                     self.failures.append((first + r - self.task.start, method, terms, failure))
             notes.update((r, note) for r, own in fits.notes.items() for note in own if r >= wanted.start)
-        self.notes[method].update(note for _, note in sorted(notes))
+        if notes:
+            self.notes[method].update(note for _, note in sorted(notes))
         if terms.stop < len(self.terms):
             self._leave_unscored(first, method, slice(terms.stop, None), results[0])
 
