@@ -11,6 +11,7 @@ import numpy as np
 from fastmc.core.progress import Progress
 from fastmc.core.workers import worker_count
 from fastmc_kernels.compiler.jit import Generator
+from fastmc_kernels.sampling.streams import NO_STATES, States
 
 _WORKING_BYTES = 700e6  # for all running chains, unless the user sets `workers`
 _MOST_RETAINED = 32e6  # bytes; the size of a freed block beyond which glibc learns nothing from it
@@ -27,6 +28,7 @@ class Chains(NamedTuple):
     bytes_each: float
     are_quick: bool  # all together, so that threads would not pay
     result_bytes: float = 0  # of each; their room is set aside, but takes no memory before it is written to
+    most_a_call: int = 1  # above 1, `work` must give each of its chains the stream that `states` has for it
 
 
 class Execution:
@@ -58,9 +60,24 @@ class Execution:
         """The results of `work(rng, some of the chains)`, in order, until all have run."""
         yield work(self.rng, slice(0, chains.m))
 
+    def states(self, some: slice) -> States:
+        """Where the stream of each of these chains starts; none, if they go on with `work`'s."""
+        return NO_STATES
+
+
+def _bits(i: int, seed: int) -> np.random.SFC64:
+    return np.random.SFC64([i, seed])
+
 
 def _stream(i: int, seed: int) -> Generator:
-    return np.random.Generator(np.random.SFC64([i, seed]))
+    return np.random.Generator(_bits(i, seed))
+
+
+def _in_calls(numbers: list[int], most: int, threads: int) -> list[range]:
+    """Consecutive numbers in as few stretches of up to `most` as keep the threads equally busy."""
+    count = min(len(numbers), threads * -(-len(numbers) // (threads * most)))
+    bounds = [numbers[0] + len(numbers) * k // count for k in range(count + 1)]
+    return list(itertools.starmap(range, itertools.pairwise(bounds)))
 
 
 class TableExecution(Execution):
@@ -89,15 +106,20 @@ class TableExecution(Execution):
         together = chains.together
         count = -(-chains.m // together)
 
-        def run(i: int) -> Result:
-            return work(_stream(i, self.seed), slice(i * together, min((i + 1) * together, chains.m)))
+        def run(call: range) -> Result:
+            some = slice(call.start * together, min(call.stop * together, chains.m))
+            return work(_stream(call.start, self.seed), some)
 
         _retain_freed_memory(chains.bytes_each)
         self._progress.expect(count)
         for threads, numbers in itertools.groupby(range(count), lambda i: self._threads_for(chains, i)):
-            for result in _in_order(run, list(numbers), threads):
-                self._progress.advance(1)
+            calls = _in_calls(list(numbers), chains.most_a_call, max(threads, 1))
+            for call, result in zip(calls, _in_order(run, calls, threads), strict=True):
+                self._progress.advance(len(call))
                 yield result
+
+    def states(self, some: slice) -> States:
+        return np.array([_bits(i, self.seed).state["state"]["state"] for i in range(some.start, some.stop)])
 
 
 def _retain_freed_memory(size: float) -> None:
@@ -110,10 +132,10 @@ def _retain_freed_memory(size: float) -> None:
         np.empty(int(min(size, _MOST_RETAINED)), np.uint8)
 
 
-def _in_order(run: Callable[[int], Result], numbers: list[int], threads: int) -> Iterator[Result]:
+def _in_order(run: Callable[[range], Result], calls: list[range], threads: int) -> Iterator[Result]:
     """The caller only waits for its daemon threads, so Ctrl-C need not wait for a kernel."""
     if not threads:
-        yield from map(run, numbers)
+        yield from map(run, calls)
         return
-    with ThreadPool(min(threads, len(numbers))) as pool:
-        yield from pool.imap(run, numbers)
+    with ThreadPool(min(threads, len(calls))) as pool:
+        yield from pool.imap(run, calls)

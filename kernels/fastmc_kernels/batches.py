@@ -5,7 +5,7 @@ Data are C-contiguous (replications, columns, rows). The caller is trusted with 
 
 import numpy as np
 
-from fastmc_kernels.chained.building import build_chain
+from fastmc_kernels.chained.building import build_chain, forget_fits
 from fastmc_kernels.chained.chain import Schedule
 from fastmc_kernels.chained.plan import Plan
 from fastmc_kernels.chained.survey import survey
@@ -15,7 +15,9 @@ from fastmc_kernels.compiler.lanes import zero_rows
 from fastmc_kernels.numerics.expressions import Program, evaluate
 from fastmc_kernels.numerics.linalg import copy
 from fastmc_kernels.sampling.amputation import ampute_dropout, ampute_patterns
+from fastmc_kernels.sampling.streams import States, restart
 from fastmc_kernels.selection.ibrahim_lipsitz import solve_ibrahim_lipsitz
+from fastmc_kernels.status import OK
 
 
 @kernel
@@ -86,11 +88,13 @@ def impute_batch(
     iterations: Integers,
     out: Floats,
     trace: Floats,
+    states: States,
 ) -> tuple[Integers, Integers, Flags]:
     """Fill `out` (replications, m, room), with each replication's own number of sweeps.
 
     A `schedule` with steps is that of the only replication. Returns for each its status, the column at
-    fault, and `Chain.adjusted`. `trace` is the last one's.
+    fault, and `Chain.adjusted`. `trace` is the last one's. If there are `states`, each chain starts from
+    its own, and gives what it would in a call of its own.
     """
     (replications, p, _), every_row = values.shape, np.zeros(0, np.bool_)
     every_value = np.zeros((0, 0), np.bool_)
@@ -98,7 +102,15 @@ def impute_batch(
     adjusted = np.zeros((replications, p, p), np.bool_)
     for r in range(replications):
         chain = build_chain(values[r], observed[r], plan, schedule, every_row, every_value)
-        status[r], culprit[r] = run_chains(rng, chain, iterations[r], out[r], trace)
+        for i in range(max(len(states), 1)):
+            stop = out.shape[1]
+            if len(states):
+                restart(rng, states[i])
+                forget_fits(chain)
+                stop = i + 1
+            status[r], culprit[r] = run_chains(rng, chain, iterations[r], out[r][i:stop], trace[i:stop])
+            if status[r] != OK:
+                break
         for a in range(p):
             for b in range(p):
                 adjusted[r, a, b] = chain.adjusted[a, b]

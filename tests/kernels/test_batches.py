@@ -9,6 +9,7 @@ from fastmc_kernels import batches
 from fastmc_kernels.chained.schedule import no_schedule
 from fastmc_kernels.families.batches import analyse_batch
 from fastmc_kernels.numerics import expressions as op
+from fastmc_kernels.sampling.streams import NO_STATES
 from tests.kernels.samples import MECHANISMS, mnar_sample
 
 
@@ -51,7 +52,15 @@ def test_imputed_and_listwise_analyses(family):
     (values, observed), plan = block(), kernels.default_plan(np.array([0, 0, 0, 2]))
     cells, trace, keep = np.zeros((4, 3, 202)), np.zeros((3, 2, 0, 2)), observed.all(axis=1)
     status = batches.impute_batch(
-        np.random.default_rng(3), values, observed, plan, no_schedule(), np.full(4, 2), cells, trace
+        np.random.default_rng(3),
+        values,
+        observed,
+        plan,
+        no_schedule(),
+        np.full(4, 2),
+        cells,
+        trace,
+        NO_STATES,
     )[0]
 
     def analyse(rows, imputations):

@@ -12,9 +12,10 @@ from fastmc.core.columns import Column
 from fastmc.methods.mi.auxiliary import choose_auxiliary
 from fastmc.methods.mi.bends import Bend, find_bends
 from fastmc_kernels.chained.curves import LOGARITHM
+from fastmc_kernels.chained.drivers import evidence_on_holes
 from fastmc_kernels.numerics.f_test import f_test
 from tests.calibration import assert_calibrated, fits
-from tests.reference.helpers import select
+from tests.reference.helpers import score_of_holes, select
 
 
 def test_the_f_test_against_scipy():
@@ -97,3 +98,23 @@ def test_a_driver_with_a_few_holes_enters_by_its_curve(effect, recorded, term, t
 
     # A moderator makes the spread of y grow with x, which plain standard errors miss in full data too.
     assert_calibrated(fits(make, "y ~ x", term, 50, m=5, se="robust"), truth, bias=0.01)
+
+
+def test_the_evidence_on_holes_against_plain_least_squares():
+    """With more cases and columns than are multiplied out at once, and columns that invite rounding."""
+    rng, n, p = np.random.default_rng(1), 1101, 24
+    values = rng.normal(size=(p, n))
+    observed = rng.random((p, n)) < expit(1 + values[3] - values[22] ** 2 / 2)
+    values[4], values[5], values[6] = 0.1, 1e9 + (values[3] > 1), np.exp(3 * values[3])
+    values[7], values[8], observed[9], observed[10] = 1e140 * values[3], values[3], True, False
+    values[8, observed[8].argmax()] = 999_999
+    candidates, targets = np.arange(1, p), np.array([0, 3, 9, 23])
+    found = numba.njit(lambda *given: evidence_on_holes(*given))(
+        np.where(observed, values, np.nan), observed, candidates, targets, np.zeros(n + 8)
+    )
+    expected = [
+        [score_of_holes(values[c, observed[c]], observed[j, observed[c]]) for c in candidates]
+        for j in targets
+    ]
+    np.testing.assert_allclose(found[:, candidates], expected, rtol=1e-4, atol=1e-9)
+    assert min(found[0, [3, 5, 7, 8, 22]]) > 10

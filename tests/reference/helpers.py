@@ -46,3 +46,13 @@ def select(target, given, candidates, room):
         if len(everything) <= room and _p_value(target, known(), everything) < 0.01
         else chosen
     )
+
+
+def score_of_holes(values, is_seen):
+    """The cases times the R^2 of where a target is seen, on these values and their squares."""
+    if len(set(values)) < 2 or len(set(is_seen)) < 2:
+        return 0.0
+    x, y = stats.zscore(values), is_seen - is_seen.mean()
+    design = np.vander(x, min(len(set(values)), 3))
+    fitted = design @ np.linalg.lstsq(design, y)[0]
+    return len(y) * (fitted @ fitted) / (y @ y)

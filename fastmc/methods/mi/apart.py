@@ -29,7 +29,7 @@ class _GroupExecution(Execution):
             seed = [self._group, *rng.integers(2**63, size=2).tolist()]
             return work(np.random.Generator(np.random.SFC64(seed)), own)
 
-        return self._whole.each_chain(branched, chains)
+        return self._whole.each_chain(branched, chains._replace(most_a_call=1))
 
 
 def rows_of(batch: Batch, rows: Flags) -> Batch:

@@ -17,15 +17,18 @@ from fastmc.methods.mi.mixing import mixing_notes, sweeps_note
 from fastmc.methods.mi.model import COMPUTED, ImputationModel
 from fastmc.methods.mi.running import (
     Outcome,
+    chains_a_call,
     check_size,
     combined,
     describe_chains,
     load_imputers,
     run_pilot,
+    run_plan,
     runner,
 )
 from fastmc.methods.mi.sweeps import PILOT_SWEEPS, compatible_sweeps
 from fastmc_kernels import OK, STATUS_NAMES, TOO_FEW_ROWS
+from fastmc_kernels.chained.chain import Schedule
 from fastmc_kernels.chained.schedule import no_schedule
 from fastmc_kernels.chained.survey import UNSURE
 from fastmc_kernels.compiler.jit import Floats, Generator, Integers
@@ -100,11 +103,20 @@ class ChainRun:
             has_holes[[model.used.index(j) for j in model.samplers]] = False
         load_imputers(self._plan, has_holes)
 
+    @property
+    def _is_plain(self) -> bool:
+        """Whether `run_plan` does all that a chain needs."""
+        return not (self._model.guidance or (self._planned and self._planned.changes_values))
+
+    @property
+    def _schedule_and_data(self) -> tuple[Schedule, Batch]:
+        return (self._planned.schedule, self._planned.data) if self._planned else (no_schedule(), self._data)
+
     def _work(self, rng: Generator, iterations: Integers, out: Floats, trace: Floats) -> Outcome:
         with calling_back(self._model.imputers):
-            if self._planned:
-                return self._planned.draw(rng, iterations, out, trace)
-            return self._run(rng, self._plan, no_schedule(), self._data, iterations, out, trace)
+            if self._planned and self._planned.changes_values:
+                return self._planned.draw_and_restore(rng, iterations, out, trace)
+            return self._run(rng, self._plan, *self._schedule_and_data, iterations, out, trace)
 
     def _decode(self, outcome: Outcome, values: Floats, shifts: bool = True) -> None:
         if self._model.recodes:
@@ -136,7 +148,7 @@ class ChainRun:
     def _shares_a_fit(self) -> bool:
         """Whether one fit serves every chain."""
         planned = self._planned
-        if self._model.guidance or (planned and (planned.changes_values or planned.schedule.borrowed.any())):
+        if not self._is_plain or (planned and planned.schedule.borrowed.any()):
             return False
         return (len(planned.schedule.columns) if planned else self._incomplete) <= 1
 
@@ -151,10 +163,16 @@ class ChainRun:
         is_large_table = execution.keeps_traces and not chains.are_quick
         pilot = self._planned.pilot_as_chain(trace.shape[1]) if self._planned and is_large_table else None
 
+        if execution.keeps_traces and chains.together == 1 and self._is_plain and not pilot:
+            chains = chains._replace(most_a_call=chains_a_call(self._plan, rows, trace.shape[1]))
+
         def work(rng: Generator, some: slice) -> Outcome:
             if pilot and some == slice(0, 1):
                 out[:, some, : pilot.values.shape[2]], trace[some] = pilot.values, pilot.trace
                 return pilot.outcome
+            if chains.most_a_call > 1:
+                given = self._plan, *self._schedule_and_data, iterations
+                return run_plan(rng, *given, out[:, some], trace[some], execution.states(some))
             return self._work(rng, iterations, out[:, some], trace[some])
 
         outcome = combined(execution.each_chain(work, chains))

@@ -120,10 +120,8 @@ class PlannedChains:
             out[: len(imputed)] = imputed
         return outcome
 
-    def draw(self, rng: Generator, iterations: Integers, out: Floats, trace: Floats) -> Outcome:
-        """Fill `out` (1, chains, room)."""
-        if not self.changes_values:
-            return self._run(rng, self.plan, self.schedule, self.data, iterations, out, trace)
+    def draw_and_restore(self, rng: Generator, iterations: Integers, out: Floats, trace: Floats) -> Outcome:
+        """Fill `out` (1, chains, room), with imputations among which the relations hold."""
         return combined(
             self._draw_one(rng, iterations, out[0, i], trace[i : i + 1]) for i in range(len(trace))
         )

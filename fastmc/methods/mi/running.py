@@ -15,9 +15,13 @@ from fastmc_kernels.batches import impute_batch
 from fastmc_kernels.chained.chain import Schedule
 from fastmc_kernels.compiler.jit import Flags, Floats, Generator, Integers
 from fastmc_kernels.guided_batches import impute_guided_batch
+from fastmc_kernels.imputers import DEFAULTS, NORM, PMM
+from fastmc_kernels.sampling.streams import NO_STATES, States
 
 _BYTES_PER_VALUE = 20  # of a running chain's design
 _QUICK_VISITS = 1e6  # to values; they take about as long as a blink
+_QUICK_IMPUTERS, _MANY_LEVELS = {*DEFAULTS.values(), NORM, PMM}, 10
+_CALL_PRODUCTS = 3e8  # of values with predictors; they take a third of a second, and progress must show
 _GROUP_VISITS, _LARGEST_GROUP = 5e5, 10
 
 
@@ -57,9 +61,14 @@ def run_pilot(work: Work, rng: Generator, data: Batch, sweeps: int) -> Pilot:
     return Pilot(work(rng, np.full(len(data), sweeps), out, trace), out, trace)
 
 
+def _widths(plan: Plan) -> Integers:
+    """Each column's rows in the design."""
+    return np.maximum(plan.levels - 1, 1)
+
+
 def coefficients_of(plan: Plan, j: int) -> int:
     """Of a model with slopes for each of the column's levels but the first."""
-    widths = np.maximum(plan.levels - 1, 1)
+    widths = _widths(plan)
     return int(widths[j] * (1 + widths @ plan.predictors[j]))
 
 
@@ -81,12 +90,19 @@ def describe_chains(
 
     Short chains with samplers run in groups, whose size does not depend on m. They take long to set up.
     """
-    m, size = out.shape[1], rows * int(np.maximum(plan.levels - 1, 1).sum())
+    m, size = out.shape[1], rows * int(_widths(plan).sum())
     visits = size * iterations * (1 if share_a_fit else m)
-    are_quick = visits < _QUICK_VISITS and plan.levels.max() < 10
+    are_quick = visits < _QUICK_VISITS and plan.levels.max() < _MANY_LEVELS
     group = max(int(_GROUP_VISITS / (size * iterations)), 1) if has_samplers else 1
     together = m if share_a_fit else min(group, _LARGEST_GROUP)
     return Chains(m, together, size * _BYTES_PER_VALUE * copies, are_quick, out[:, 0].nbytes)
+
+
+def chains_a_call(plan: Plan, rows: int, iterations: int) -> int:
+    """How many plain chains one call should run, so that they are laid out only once."""
+    if plan.levels.max() >= _MANY_LEVELS or not _QUICK_IMPUTERS.issuperset(plan.imputers.tolist()):
+        return 1
+    return max(int(_CALL_PRODUCTS / (rows * int(_widths(plan).sum()) ** 2 * iterations)), 1)
 
 
 def load_imputers(plan: Plan, has_holes: Flags) -> None:
@@ -103,9 +119,12 @@ def run_plan(
     iterations: Integers,
     out: Floats,
     trace: Floats,
+    states: States = NO_STATES,
 ) -> Outcome:
     """Fill `out` (replications, chains, room) and `trace` (chains, iterations, any columns, 2)."""
-    return Outcome(*impute_batch(rng, data.values, data.observed, plan, schedule, iterations, out, trace))
+    return Outcome(
+        *impute_batch(rng, data.values, data.observed, plan, schedule, iterations, out, trace, states)
+    )
 
 
 def runner(guidance: Guidance | None, batch: Batch) -> Runner:

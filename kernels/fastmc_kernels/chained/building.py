@@ -8,6 +8,7 @@ from fastmc_kernels.chained.chain import COLUMN, ROW, Chain, Schedule, choose_mo
 from fastmc_kernels.chained.imputer import Room, Shape, has_selection, room_for
 from fastmc_kernels.chained.plan import Plan, check_plan
 from fastmc_kernels.chained.schedule import nested_schedule
+from fastmc_kernels.chained.seen import take_seen
 from fastmc_kernels.compiler.jit import Flags, Floats, Indices, inlined, routine, setup, signed
 from fastmc_kernels.compiler.lanes import WIDTH, first_of, load, padded, store, zero_row, zero_rows
 from fastmc_kernels.numerics.checks import MOST_ROWS
@@ -141,10 +142,8 @@ def _fill_design(chain: Chain, observed: Flags) -> None:
         if column.levels:
             _check_codes(values, cases, column.levels)
         for level in range(column.width):
-            out = chain.design[column.row + level]
-            for i in range(n):
-                own = values[i] == level + 1 if column.levels else values[i]
-                out[i] = own if observed[j, i] else 0.0
+            code = level + 1 if column.levels else math.nan
+            take_seen(values, observed[j], code, 0.0, chain.design[column.row + level])
             standardise(chain, column.row + level, cases)
         if has_selection(column.imputer):
             missingness = column.row + column.width
@@ -223,3 +222,10 @@ def build_chain(
     )
     _fill_design(chain, observed)
     return chain
+
+
+@inlined
+def forget_fits(chain: Chain) -> None:
+    """So that its next run gives the numbers of a new chain. What the data alone settle may stay."""
+    for column in chain.columns:
+        column.is_warm = column.has_gram = False

@@ -14,10 +14,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastmc_kernels.chained.drivers import evidence_on_holes, mean_cube
 from fastmc_kernels.chained.helpers import add_to_basis, standardise, take_cases
+from fastmc_kernels.chained.seen import count_seen
 from fastmc_kernels.compiler.jit import Flags, Floats, Integers, kernel, routine, setup, view
-from fastmc_kernels.compiler.lanes import WIDTH, load, splat, store, total, zero_rows
-from fastmc_kernels.numerics.linalg import copy, fill, weighted_cross
+from fastmc_kernels.compiler.lanes import WIDTH, load, load_unpadded, splat, store, total, zero_rows
+from fastmc_kernels.numerics.linalg import copy, fill
 
 # A bend is a pair of columns to multiply, or LOGARITHM and a column.
 LOGARITHM, NO_BEND = -1, -2
@@ -53,19 +55,9 @@ def _standardised(data: _Data, c: int, place: int) -> Floats:
 
 
 @routine
-def _count(flags: Flags) -> int:
-    count = 0
-    for flag in flags:
-        count += flag
-    return count
-
-
-@routine
 def _skewness(data: _Data, c: int) -> float:
-    row, n, cubes = _standardised(data, c, 0), data.values.shape[1], splat(0.0)
-    for i in range(0, n, WIDTH):
-        cubes += load(row, i) * load(row, i) * load(row, i)
-    return total(cubes) * math.sqrt(_count(data.observed[c]) / n**3)
+    n = data.values.shape[1]
+    return mean_cube(_standardised(data, c, 0), n) * math.sqrt(count_seen(data.observed[c]) / n)
 
 
 @routine
@@ -76,7 +68,7 @@ def _logarithm(data: _Data, c: int, out: Floats) -> None:
     for i in range(len(values)):
         if seen[i]:
             least, whole = min(least, side * values[i]), whole + side * values[i]
-    gap = max(whole / max(_count(seen), 1) - least, 1e-150)
+    gap = max(whole / max(count_seen(seen), 1) - least, 1e-150)
     margin = least if 0 < least < gap else _MARGIN * gap
     for i in range(len(values)):
         out[i] = math.log(side * values[i] - least + margin) if seen[i] else 0.0
@@ -90,12 +82,11 @@ def _bend(data: _Data, a: int, b: int) -> tuple[int, bool]:
         _logarithm(data, b, curve)
     left = _standardised(data, first, 0)
     right = left if first == b else _standardised(data, b, 1)
-    has_first, has_second, has_both = data.observed[first], data.observed[b], data.basis[0]
-    for i in range(n):
-        has_both[i] = has_first[i] & has_second[i]
     for i in range(0, n, WIDTH):
-        store(left, i, load(left, i) * load(data.basis, 0, i))
-        store(right, i, load(right, i) * load(data.basis, 0, i))
+        has_both = load_unpadded(data.observed[first], i) * load_unpadded(data.observed[b], i)
+        store(data.basis, 0, i, has_both)
+        store(left, i, load(left, i) * has_both)
+        store(right, i, load(right, i) * has_both)
         if a != LOGARITHM:
             store(curve, i, load(left, i) * load(right, i))
     rank = add_to_basis(data.basis, add_to_basis(data.basis, 0, data.basis[0], n), left, n)
@@ -115,15 +106,6 @@ def bend_values(values: Floats, observed: Flags, a: int, b: int) -> Floats:
         if is_bent:
             copy(basis[rank - 1], out[r], n)
     return out
-
-
-@routine
-def _evidence_on_holes(products: Floats, target: int, cases: int, n: int) -> float:
-    """The score statistic of a basis after its constant, from its products with where a target is seen."""
-    count, explained = products[0, target] * math.sqrt(cases / n), 0.0
-    for k in range(1, len(products)):
-        explained += products[k, target] ** 2 / n
-    return explained / (count / cases * (1 - count / cases)) if 0.5 < count < cases - 0.5 else 0.0
 
 
 @routine
@@ -187,7 +169,7 @@ def _offered(data: _Data, j: int, drivers: Integers, given: Integers) -> tuple[I
 @setup
 def _choose_bends(data: _Data, j: int, drivers: Integers, given: Integers, chosen: Integers) -> None:
     """Forward selection, beside straight lines in the given columns and the drivers."""
-    n = _count(data.observed[j])
+    n = count_seen(data.observed[j])
     if len(drivers) == 0 or n < _LEAST_CASES:
         return
     room = n // _CASES_PER_ROW
@@ -230,21 +212,12 @@ def needed_bends(
     values: Floats, observed: Flags, candidates: Integers, targets: Integers, given: Integers
 ) -> Integers:
     """(replications, targets, places, 2): the candidates' bends that each target needs, beside `given`."""
-    replications, p, n = values.shape
+    replications, _, n = values.shape
     chosen, (basis, rows) = np.full((replications, len(targets), _MOST_BENDS, 2), NO_BEND), _scratch(n)
-    seen, evidence = zero_rows(len(targets), n), np.zeros((len(targets), p))
-    products = zero_rows(4, len(targets))
     tested = max(_TESTED_IN_ALL // len(targets), _TESTED_AT_LEAST)
     for r in range(replications):
         data = _Data(values[r], observed[r], basis, rows)
-        for t, j in enumerate(targets):
-            for i in range(n):
-                seen[t, i] = observed[r, j, i]
-        for c in candidates:
-            rank, cases = _bend(data, c, c)[0], _count(observed[r, c])
-            weighted_cross(basis[:rank], seen, None, n, products, 1, 0)
-            for t in range(len(targets)):
-                evidence[t, c] = _evidence_on_holes(products[1 : rank + 1], t, cases, n) if rank > 1 else 0.0
+        evidence = evidence_on_holes(values[r], observed[r], candidates, targets, rows[0])
         for t, j in enumerate(targets):
             _choose_bends(data, j, _drivers(evidence[t])[:tested], given, chosen[r, t])
     return chosen

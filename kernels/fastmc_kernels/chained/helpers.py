@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastmc_kernels.chained.seen import take_seen
 from fastmc_kernels.compiler.jit import Flags, Floats, Integers, kernel, routine, setup, unsigned
-from fastmc_kernels.compiler.lanes import WIDTH, first_of, load, padded, splat, store, total, where, zero_rows
+from fastmc_kernels.compiler.lanes import WIDTH, first_of, load, splat, store, total, where, zero_rows
 from fastmc_kernels.numerics.f_test import f_test
 from fastmc_kernels.numerics.linalg import dot, fill, remove_component
 from fastmc_kernels.numerics.spans import extend_above
@@ -20,8 +21,7 @@ _FALSE_CHOICES = 0.05  # the chance that a search takes any column that is noise
 _FALSE_SHARE = 0.05  # of the columns that the screening takes
 _FALSE_REST = 0.01  # the chance that all the rest are taken, if they are noise
 _ROWS_PER_COEFFICIENT = 3
-_ROUNDING = 1e-9  # the mean square that it may leave of a standardised row
-_HOLE_OR_SEEN = np.array([np.nan, 1.0])  # a factor, since a branch on the holes could not be predicted
+ROUNDING = 1e-9  # the mean square that it may leave of a standardised row
 
 
 class _Search(NamedTuple):
@@ -35,14 +35,13 @@ class _Search(NamedTuple):
 
 
 @routine
-def standardise(values: Floats, observed: Flags, level: float, row: Floats) -> None:
-    """A number, or its dummy for a level that is not NaN, with mean square 1 and zero for its holes."""
-    n, is_dummy = len(values), not math.isnan(level)
-    for i in range(n):
-        row[i] = _HOLE_OR_SEEN[unsigned(observed[i])] * (
-            1.0 * (values[i] == level) if is_dummy else values[i]
-        )
-    fill(row, n, padded(n), math.nan)
+def standardise(values: Floats, observed: Flags, level: float, row: Floats) -> tuple[float, float]:
+    """A number, or its dummy for a level that is not NaN, with mean square 1 and zero for its holes.
+
+    Returns the mean that it subtracts, and the scale by which it then multiplies.
+    """
+    n = len(values)
+    take_seen(values, observed, level, math.nan, row)
     sums = counts = squares = splat(0.0)
     for i in range(0, n, WIDTH):
         own = load(row, i)
@@ -56,6 +55,7 @@ def standardise(values: Floats, observed: Flags, level: float, row: Floats) -> N
     scale = 1 / (math.sqrt(total(squares) / n) + 1e-150)
     for i in range(0, n, WIDTH):
         store(row, i, load(row, i) * scale)
+    return mean, scale
 
 
 @kernel
@@ -72,7 +72,7 @@ def add_to_basis(basis: Floats, rank: int, row: Floats, n: int) -> int:
     """Add a standardised row's new part, if any, to `rank` orthonormal rows; returns the new rank."""
     for i in range(0, n, WIDTH):
         store(basis, rank, i, first_of(load(row, i), n - i))
-    return rank + extend_above(basis, rank, n, _ROUNDING * n, None)
+    return rank + extend_above(basis, rank, n, ROUNDING * n, None)
 
 
 @setup
@@ -99,7 +99,7 @@ def _gain(rows: Floats, start: int, stop: int, target: Floats, outcomes: int, n:
     gain = 0.0
     for r in range(start, stop):
         length = dot(rows[r], rows[r], n)
-        if length > _ROUNDING * n:
+        if length > ROUNDING * n:
             for k in range(outcomes):
                 gain += dot(rows[r], target[k], n) ** 2 / (length * n)
     return gain

@@ -9,6 +9,7 @@ import numpy as np
 from fastmc_kernels.chained.chain import Schedule
 from fastmc_kernels.chained.imputer import has_selection
 from fastmc_kernels.chained.plan import Plan
+from fastmc_kernels.chained.seen import count_seen
 from fastmc_kernels.compiler.jit import Flags, Integers, kernel, routine, setup
 
 NO_PARENT = -1
@@ -43,9 +44,7 @@ def nest(observed: Flags, plan: Plan, last: Flags, anchored: Flags) -> tuple[Int
     rank, parents, size = np.zeros(p, np.int64), np.full(p, NO_PARENT), np.ones(p, np.int64)
     ranked, incomplete = np.empty(p, np.int64), 0
     for j in range(p):
-        holes = n
-        for is_observed in observed[j]:
-            holes -= is_observed
+        holes = n - count_seen(observed[j])
         if holes:
             is_shifted = has_selection(plan.imputers[j]) or plan.delta[j] != 0.0
             standing = 0 if is_shifted or anchored[j] else 3 if last[j] else 1 if plan.levels[j] else 2

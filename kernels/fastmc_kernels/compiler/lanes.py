@@ -17,7 +17,7 @@ from numba import types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 from fastmc_kernels.compiler.internals import cgutils, has_avx512
-from fastmc_kernels.compiler.jit import Floats, inlined, setup, signed
+from fastmc_kernels.compiler.jit import Floats, inlined, routine, setup, signed
 from fastmc_kernels.compiler.pages import prefer_huge_pages
 
 WIDTH = 8
@@ -27,6 +27,7 @@ Lanes = Any  # for annotations; the values exist in compiled code only
 _FLOATS = ir.VectorType(ir.DoubleType(), WIDTH)
 _BITS = ir.VectorType(ir.IntType(64), WIDTH)
 _INDICES = ir.VectorType(ir.IntType(32), WIDTH)
+_BYTES = ir.VectorType(ir.IntType(8), WIDTH)
 _MANTISSA_BITS = 52
 
 
@@ -126,6 +127,9 @@ def address(context: Any, builder: Any, kinds: Any, values: Any, vector: Any) ->
 
 
 def _load(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    if signature.args[0].dtype == types.boolean:
+        flags = builder.load(address(context, builder, signature.args, arguments, _BYTES), align=1)
+        return builder.uitofp(builder.icmp_unsigned("!=", flags, _BYTES(None)), _FLOATS)
     stored = _INDICES if signature.args[0].dtype == types.uint32 else _FLOATS
     value = builder.load(address(context, builder, signature.args, arguments, stored), align=4)
     return value if stored is _FLOATS else builder.sitofp(value, _FLOATS)
@@ -234,6 +238,20 @@ and_bits = primitive(_LANES, _on_bits(ir.IRBuilder.and_))
 def first_of(values: Lanes, n: int) -> Lanes:
     """The first n values, and zeros after them."""
     return values if n >= WIDTH else where(positions(0) < n, values, 0.0)
+
+
+@inlined
+def load_unpadded(row: np.ndarray, i: int) -> Lanes:
+    """From a row of numbers or flags that may end within the pack; zeros follow it."""
+    return load(row, i) if i + WIDTH <= len(row) else _last_pack(row, i)
+
+
+@routine
+def _last_pack(row: np.ndarray, i: int) -> Lanes:
+    pack = splat(0.0)
+    for case in range(i, len(row)):
+        pack = where(positions(i) == case, row[case], pack)
+    return pack
 
 
 @inlined
