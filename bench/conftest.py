@@ -1,9 +1,13 @@
 """Each benchmark checks that the answers agree, then times fastmc and its peer in alternation."""
 
+import compileall
 import time
 
 import pytest
 from threadpoolctl import threadpool_limits
+
+import fastmc
+import fastmc_kernels
 
 PEER_SECONDS = 4  # after so many, more turns would hardly better a peer's time
 
@@ -15,6 +19,13 @@ def pytest_addoption(parser):
     own.addoption("--missing", type=float, default=0.2, help="the share of values that are missing")
     own.addoption("--imputations", type=int, default=5, help="m")
     own.addoption("--grid-reps", type=int, default=1000, help="replications per cell of the whole grid")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def bytecode():
+    """As pip leaves it. A clone under PYTHONDONTWRITEBYTECODE would parse its sources at every start."""
+    for package in (fastmc, fastmc_kernels):
+        compileall.compile_dir(package.__path__[0], quiet=2)
 
 
 @pytest.fixture(autouse=True)

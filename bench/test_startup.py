@@ -4,6 +4,8 @@ import os
 import time
 from pathlib import Path
 
+import pytest
+
 from tests.studies import command
 
 FIRST_STUDY = Path(__file__).parents[1] / "examples" / "first.toml"
@@ -26,6 +28,12 @@ def first_run(arguments, cache):
 def test_the_readmes_first_command(benchmark, figure, tmp_path):
     seconds, _ = benchmark.pedantic(first_run, [["run", FIRST_STUDY], tmp_path])
     figure("The README's first study, which compiles", f"{seconds:.0f} s", "30 s")
+
+
+@pytest.mark.parametrize("study", ["nonlinear-terms", "survival-covariates", "two-level"])
+def test_other_first_runs(benchmark, figure, tmp_path, study):
+    seconds, _ = benchmark.pedantic(first_run, [["run", study, "--reps", 1], tmp_path])
+    figure(f"A first run of one replication of `{study}`, which compiles", f"{seconds:.0f} s", "30 s")
 
 
 def test_cold_and_warm(benchmark, figure, tmp_path):
