@@ -13,6 +13,7 @@ from fastmc.analysis.imputations import Imputations
 from fastmc.core.batch import Batch
 from fastmc.core.frames import to_frame
 from fastmc.core.functions import Failure
+from fastmc.core.heap import keep_freed_arrays
 from fastmc.core.measure_names import IMPUTED_RMSE, MISCLASSIFIED
 from fastmc.core.workers import single_threaded
 from fastmc.engine.clock import CLOCKS
@@ -206,6 +207,7 @@ def _fill(scenario: Scenario, streams: Streams, rows: Rows) -> None:
 
 def run_replications(scenario: Scenario, seed: int, task: Task, with_truth: bool = True) -> Rows:
     """A task's rows. True values can take long, so a trial leaves them out."""
+    keep_freed_arrays()
     rows = Rows(task, scenario.terms, [*scenario.scores, *scenario.measures], with_truth)
     for notes in rows.notes:
         notes.update(dict.fromkeys(scenario.population.notes, task.replications))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from fastmc.core.heap import keep_freed_arrays
 from fastmc.core.measure_names import (
     FAILURE_COUNTS,
     MEASURES,
@@ -39,6 +40,7 @@ def summarize_cells(
     own_measures: Sequence[str] = (),
 ) -> list[pd.DataFrame]:
     """A summary for each choice of `complete_only`. Cells arrive one at a time, so that memory stays flat."""
+    keep_freed_arrays()
     levels, parts = [], [list[Columns]() for _ in complete_only]
     for rows in cells:
         levels.append([rows[factor].iloc[0] for factor in factors])
