@@ -123,11 +123,15 @@ def _footer(entry: Entry) -> dict[bytes, bytes]:
 
 
 def encode_part(table: pa.Table, entry: Entry) -> bytes:
-    sink, repetitive = pa.BufferOutputStream(), [name for name in table.column_names if name not in _MEASURED]
+    pool = pa.system_memory_pool()  # Arrow's own gives its pages back between two tasks
+    sink, repetitive = (
+        pa.BufferOutputStream(pool),
+        [name for name in table.column_names if name not in _MEASURED],
+    )
     options = {"compression": "none", "write_statistics": False, "write_page_checksum": True}
     # Without Arrow's own schema, labels are read back as plain text.
     with pq.ParquetWriter(
-        sink, table.schema, use_dictionary=repetitive, store_schema=False, **options
+        sink, table.schema, use_dictionary=repetitive, store_schema=False, memory_pool=pool, **options
     ) as writer:
         writer.write_table(table)
         writer.add_key_value_metadata(_footer(entry))
