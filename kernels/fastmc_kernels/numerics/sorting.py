@@ -37,7 +37,7 @@ from fastmc_kernels.compiler.networks import LONG_BLOCK, SHORT_BLOCK, sort_block
 MARGIN = 3 * WIDTH  # infinite keys on both sides spare every loop its end tests
 _MOST_SHORT = 4096
 _LEAST_SHORT, _LAST_SHORT = -(2.0**31), 2.0**31 - 1.0
-_BUCKET, _MOST_BUCKETS = 8, 4096  # the mean number of keys in one, while they all stay in the cache
+_BUCKET, _MOST_BUCKETS = 16, 2048  # the mean number of keys in one, while they all stay in the cache
 _WHOLE = 2.0**52  # added to a whole number, it leaves that number in the last bits
 _TINY = 1e-300  # keeps the tags of zero from being denormal, which a process may read as zero
 _MOVES = 8  # for each key, beyond which the tags were too coarse
