@@ -53,7 +53,9 @@ def _mode(design, dummies, weight, tolerance):
     return approach_mode(rows[:k], rows[k:-1], rows[-1], n, work, tolerance).status, work.theta
 
 
-@pytest.mark.parametrize(("k", "levels", "slope"), [(50, 3, 0.2), (25, 6, 0.5), (2, 51, 1.0), (12, 11, 1.5)])
+@pytest.mark.parametrize(
+    ("k", "levels", "slope"), [(50, 3, 0.2), (25, 6, 0.5), (2, 51, 1.0), (2, 33, 1.0), (12, 11, 1.5)]
+)
 def test_the_climb_ends_within_its_tolerance_of_the_mode(k, levels, slope):
     rng, n, tolerance = np.random.default_rng(1), 1501, 0.1
     x = np.vstack([np.ones(n), np.exp(0.5 * (rng.normal(size=(k - 1, n)) + rng.normal(size=n))) - 1])
@@ -78,3 +80,14 @@ def test_lrd_on_a_long_column_still_adds_the_gap_and_takes_an_observed_value():
     assert np.isin(drawn, y[holes:]).all()
     assert abs(np.polyfit(x[:holes], errors.mean(axis=0), 1)[0]) < 0.05
     assert_allclose(np.quantile(errors, shares), special.ndtri(shares), atol=0.07)
+
+
+def test_lrd_on_a_long_column_weighs_all_five_outermost_donors():
+    """They are so near the recipients that no gap is added, so a value shows its donor."""
+    rng, holes = np.random.default_rng(1), 50
+    x = np.r_[np.full(holes, 10.0), 10 - np.arange(5) / 1000, rng.uniform(-9, 9, 6000)]
+    y, observed = x + rng.normal(size=len(x)), np.c_[np.ones(len(x), bool), np.arange(len(x)) >= holes]
+    drawn = kernels.impute(rng, np.c_[x, y], observed, kernels.default_plan(np.zeros(2, int)), 400, 1).cells
+    shares = (drawn[..., None] == y[holes : holes + 5]).mean(axis=1)
+    assert_allclose(shares.mean(axis=0), 0.2, atol=0.035)
+    assert_allclose(shares.var(axis=0).mean(), 0.16 * (5 + holes) / (6 * holes), rtol=0.15)

@@ -68,5 +68,18 @@ def test_many_tied_donors_carry_their_sampling_error():
     assert_allclose(np.var(means), polya_variance, rtol=4 * np.sqrt(2 / calls))
 
 
+def test_each_run_of_tied_donors_has_an_urn_of_its_own():
+    """That of just k donors is drawn evenly. The recipients of the three runs come in turn."""
+    rng, sizes, each, calls = np.random.default_rng(6), np.array([5, 6, 40]), 30, 6000
+    donors, recipients = np.repeat([0.0, 10.0, 20.0], sizes), np.tile([0.0, 10.2, 19.0], each)
+    counts = [np.bincount(match_donors(rng, donors, recipients, 5), minlength=51) for _ in range(calls)]
+    even = each * (sizes - 1) / sizes**2
+    variances = np.where(sizes > 5, even * (sizes + each) / (sizes + 1), even)
+    assert_allclose(np.mean(counts, axis=0), np.repeat(each / sizes, sizes), rtol=0.08)
+    assert_allclose(
+        np.bincount(donors.astype(int) // 10, np.var(counts, axis=0)) / sizes, variances, rtol=0.04
+    )
+
+
 def test_no_recipients():
     assert match_donors(np.random.default_rng(5), np.ones(3), np.ones(0), 5).shape == (0,)

@@ -7,6 +7,7 @@ import pytest
 from scipy import stats
 from scipy.special import expit
 
+import fastmc
 from fastmc.core.batch import Batch
 from fastmc.core.columns import Column
 from fastmc.methods.mi.auxiliary import choose_auxiliary
@@ -98,6 +99,36 @@ def test_a_driver_with_a_few_holes_enters_by_its_curve(effect, recorded, term, t
 
     # A moderator makes the spread of y grow with x, which plain standard errors miss in full data too.
     assert_calibrated(fits(make, "y ~ x", term, 50, m=5, se="robust"), truth, bias=0.01)
+
+
+def with_many_curves(rng, pairs=12, n=1500):
+    """Each y has a driver of its own, skewed or not, and all have one more in common. Their means are 0."""
+    (a, e), common = rng.normal(size=(2, n, pairs)), rng.normal(size=(n, 1))
+    is_skewed = np.arange(pairs) % 2 == 1
+    y = np.where(is_skewed, a, (a**2 - 1) / 2) + (common**2 - 1) / 2 + e
+    y[rng.random(y.shape) < expit(a + common - 1.5)] = np.nan
+    drivers = pd.DataFrame(np.c_[np.where(is_skewed, np.exp(a), a), common]).add_prefix("a")
+    return drivers.join(pd.DataFrame(y).add_prefix("y"))
+
+
+def test_past_eight_bends_each_serves_the_columns_that_need_it():
+    values = with_many_curves(np.random.default_rng(1), n=5000).to_numpy().T.copy()[None]
+    batch, targets = Batch(tuple(Column(str(j)) for j in range(25)), values, ~np.isnan(values)), range(13, 25)
+    spared = {bend.pair: bend.spared for bend in find_bends(batch, range(13), targets, [])[0]}
+    assert sum(not own for own in spared.values()) == 8 < len(spared)
+    assert not spared[12, 12]
+    for a, y in enumerate(targets):
+        assert y not in spared[LOGARITHM if a % 2 else a, a]
+
+
+def test_a_table_with_many_curves_is_calibrated():
+    tables = (with_many_curves(np.random.default_rng([7, seed])) for seed in range(100))
+    imputed = [
+        fastmc.mice(table, 5, seed=seed, workers=1, progress=False) for seed, table in enumerate(tables)
+    ]
+    for name in ("y0", "y9", "y10"):
+        rows = pd.DataFrame(own.fit(f"{name} ~ 1").table.loc["Intercept"] for own in imputed)
+        assert_calibrated(rows, 0.0, bias=0.005)
 
 
 def test_the_evidence_on_holes_against_plain_least_squares():
