@@ -111,7 +111,7 @@ def with_many_curves(rng, pairs=12, n=1500):
     return drivers.join(pd.DataFrame(y).add_prefix("y"))
 
 
-def test_past_eight_bends_each_serves_the_columns_that_need_it():
+def test_past_eight_bends_each_serves_the_columns_whose_holes_it_drives():
     values = with_many_curves(np.random.default_rng(1), n=5000).to_numpy().T.copy()[None]
     batch, targets = Batch(tuple(Column(str(j)) for j in range(25)), values, ~np.isnan(values)), range(13, 25)
     spared = {bend.pair: bend.spared for bend in find_bends(batch, range(13), targets, [])[0]}

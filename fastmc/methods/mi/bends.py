@@ -1,6 +1,6 @@
 """Curves and products of the helping columns that drive the holes."""
 
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
@@ -11,7 +11,7 @@ from fastmc.core.columns import Column
 from fastmc.core.text import quoted
 from fastmc.formulas.expressions import Expression, variable
 from fastmc_kernels.chained.curves import LOGARITHM, NO_BEND, bend_values, needed_bends
-from fastmc_kernels.compiler.jit import Floats, Integers
+from fastmc_kernels.compiler.jit import Flags, Floats, Integers
 
 _MOST_SHARED = 8
 
@@ -35,32 +35,32 @@ class Bend(Expression):
         return bend_values(batch.values, batch.observed, *self.pair)
 
 
-def _shared_out(pairs: Integers, targets: list[int]) -> list[Bend]:
-    """The bends that most targets need serve all, and any further ones only those that need them.
+def _shared_out(pairs: Integers, is_driver: Flags, targets: Integers) -> list[Bend]:
+    """The bends that most targets need serve all, and further ones those whose holes their parts tell of.
 
     Otherwise each model of a wide table would carry the chance findings of all others.
     """
-    needed_by = defaultdict[tuple[int, int], set[int]](set)
-    for place, taken in np.argwhere(pairs[:, :, 0] != NO_BEND).tolist():
-        needed_by[tuple(pairs[place, taken].tolist())].add(targets[place])
-    shared = sorted(needed_by, key=lambda pair: -len(needed_by[pair]))[:_MOST_SHARED]
-    return [
-        Bend.of(*pair, spared=() if pair in shared else set(targets) - needed_by[pair])
-        for pair in sorted(needed_by)
-    ]
+    needs = Counter(map(tuple, pairs[pairs[..., 0] != NO_BEND].tolist()))
+    shared, bends = dict(needs.most_common(_MOST_SHARED)), []
+    for pair in sorted(needs):
+        is_driven = is_driver[:, [j for j in pair if j != LOGARITHM]].any(axis=1)
+        bends.append(Bend.of(*pair, spared=() if pair in shared else targets[~is_driven].tolist()))
+    return bends
 
 
 def find_bends(
     batch: Batch, candidates: Collection[int], targets: Collection[int], own: Collection[int]
 ) -> dict[int, list[Bend]]:
     """For each replication that has any: those that some target needs, beside the `own` columns."""
-    columns = batch.columns
-    members = [[j for j in sorted(some) if columns[j].levels <= 2] for some in (candidates, targets, own)]
-    if not (members[0] and members[1]):
+    offered, tested, given = (
+        np.array([j for j in sorted(some) if batch.columns[j].levels <= 2], np.int64)
+        for some in (candidates, targets, own)
+    )
+    if not (len(offered) and len(tested)):
         return {}
-    pairs = needed_bends(batch.values, batch.observed, *(np.array(some, np.int64) for some in members))
+    pairs, is_driver = needed_bends(batch.values, batch.observed, offered, tested, given)
     has_any = (pairs[..., 0] != NO_BEND).any(axis=(1, 2))
-    return {r: _shared_out(pairs[r], members[1]) for r in np.flatnonzero(has_any).tolist()}
+    return {r: _shared_out(pairs[r], is_driver[r], tested) for r in np.flatnonzero(has_any).tolist()}
 
 
 def bend_notes(bends: Sequence[Bend], columns: Sequence[Column]) -> list[str]:

@@ -210,14 +210,21 @@ def _choose_bends(data: _Data, j: int, drivers: Integers, given: Integers, chose
 @kernel
 def needed_bends(
     values: Floats, observed: Flags, candidates: Integers, targets: Integers, given: Integers
-) -> Integers:
-    """(replications, targets, places, 2): the candidates' bends that each target needs, beside `given`."""
-    replications, _, n = values.shape
+) -> tuple[Integers, Flags]:
+    """The candidates' bends that each target needs beside `given`, and the columns that tell of its holes.
+
+    They are (replications, targets, places, 2) and (replications, targets, columns).
+    """
+    replications, p, n = values.shape
+    is_driver = np.zeros((replications, len(targets), p), np.bool_)
     chosen, (basis, rows) = np.full((replications, len(targets), _MOST_BENDS, 2), NO_BEND), _scratch(n)
     tested = max(_TESTED_IN_ALL // len(targets), _TESTED_AT_LEAST)
     for r in range(replications):
         data = _Data(values[r], observed[r], basis, rows)
         evidence = evidence_on_holes(values[r], observed[r], candidates, targets, rows[0])
         for t, j in enumerate(targets):
-            _choose_bends(data, j, _drivers(evidence[t])[:tested], given, chosen[r, t])
-    return chosen
+            drivers = _drivers(evidence[t])
+            _choose_bends(data, j, drivers[:tested], given, chosen[r, t])
+            for c in drivers:
+                is_driver[r, t, c] = True
+    return chosen, is_driver
