@@ -4,6 +4,14 @@ from enum import IntFlag
 
 
 class Kind(IntFlag):
+    """The kinds of column, which combine with `|`.
+
+    Examples:
+        >>> from fastmc import Kind
+        >>> Kind.COUNT in Kind.NUMBERS | Kind.BINARY
+        True
+    """
+
     CONTINUOUS = 1
     COUNT = 2
     BINARY = 4
