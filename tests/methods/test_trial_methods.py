@@ -8,7 +8,7 @@ from pandas.testing import assert_frame_equal
 
 import fastmc
 from fastmc import InputError
-from tests.calibration import assert_study_calibrated, fits
+from tests.calibration import assert_calibrated, assert_study_calibrated, fits
 from tests.studies import assert_same_rows
 
 VISITS, FORMULA = ["y1", "y2", "y3"], "y3 ~ arm + y0"
@@ -220,6 +220,24 @@ def test_the_type_one_error_under_mar(prop):
     missing = [DROPOUT | {"prop": prop, "by": "arm", "previous": 1, "baseline": "y0"}]
     methods = {"mmrm": {"visits": VISITS}, "mice": {"m": 10}}
     assert_study_calibrated(population([0, 0, 0]), missing, {"formula": FORMULA}, methods, 2000, ["arm"])
+
+
+def with_gaps(rng, n=300, visits=12):
+    """A random walk, which those who did badly tend to leave. The last visit's mean is 0, and then 1."""
+    arm, names = np.arange(n) % 2, [f"y{t}" for t in range(visits + 1)]
+    y = rng.normal(size=(n, visits + 1)).cumsum(axis=1) + np.outer(arm, np.linspace(0, 1, visits + 1))
+    is_gap, leaves = np.zeros((2, n, visits + 1), bool)
+    is_gap[:, 1:] = rng.random((n, visits)) < 0.15
+    leaves[:, 1:] = (rng.random((n, visits)) < 0.15 * (y[:, :-1] < -1)) & ~is_gap[:, :-1]
+    y[is_gap | (leaves.cumsum(axis=1) > 0)] = np.nan
+    return pd.DataFrame(y, columns=names).assign(arm=arm)
+
+
+def test_dropout_with_gaps_needs_few_sweeps():
+    imputed = fastmc.mice(with_gaps(np.random.default_rng(1)), seed=1)
+    assert "last holes were one block" in " ".join(imputed.notes)
+    assert imputed.iterations <= 10
+    assert_calibrated(fits(with_gaps, "y12 ~ arm", "Intercept", 100, auxiliary="."), 0.0)
 
 
 def test_bootstrap_pooling_covers_the_estimand_of_jump():

@@ -5,7 +5,7 @@ without the others, the second given the first, and so on. Any imputer serves, a
 """
 
 import copy
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ import numpy as np
 from fastmc.core.batch import Batch
 from fastmc.methods.mi.auxiliary import bearable, effective_rows
 from fastmc.methods.mi.linear_search import precision_of
+from fastmc.methods.mi.tails import find_tails
 from fastmc_kernels import IMPUTERS, Plan
 from fastmc_kernels.chained.chain import Schedule
 from fastmc_kernels.chained.mixing import needed_sweeps
@@ -26,6 +27,7 @@ _FLOOR = 1e-4  # of the correlations' eigenvalues
 # Each step costs a fit. A block may take as many as the longest plain chains, or more if they are cheap.
 _STEPS_PER_COLUMN = 40
 _CHEAP_ROW_VISITS = 500_000
+_TAILS_GAIN = 1.5  # the least by which tails must cut the steps, since each of theirs costs more
 
 
 class Step(NamedTuple):
@@ -61,8 +63,19 @@ class _Relations:
         floor = max(_FLOOR, (np.count_nonzero(taken) / (2 * n)) ** 2)
         self._precision = precision_of(design[taken, :n], floor) if taken.any() else np.empty((0, 0))
 
-    def sweeps(self, blocks: Integers, at_least: int) -> int:
-        return needed_sweeps(self._precision, self._sample, blocks[self._owners], self._cases, at_least)
+    def sweeps(self, blocks: Integers, tails: Mapping[int, Flags], at_least: int) -> int:
+        """A column with `tails` is there twice: with its gaps, and in one block of all with its tails."""
+        twice = np.flatnonzero(np.isin(self._owners, list(tails))) if tails else np.zeros(0, np.int64)
+        precision, sample, blocks = self._precision, self._sample, blocks[self._owners]
+        if len(twice):
+            variables = np.concatenate([np.arange(len(sample)), twice])
+            in_tail = np.array([tails[j][:: thinning(self._cases)] for j in self._owners[twice].tolist()])
+            precision, sample = precision[np.ix_(variables, variables)], sample[variables]
+            sample[twice] = np.where(in_tail, 0.0, sample[twice])
+            sample[-len(twice) :] = np.where(in_tail, np.nan, 0.0)
+            sample = np.tile(sample, 2)  # so that the rows are no scarcer beside the variables
+            blocks = np.concatenate([blocks, np.full(len(twice), self._columns)])
+        return needed_sweeps(precision, sample, blocks, self._cases, at_least)
 
     def strengths(self) -> Floats:
         """Each pair of columns' partial correlation, less what chance gives; a factor's is canonical."""
@@ -103,6 +116,7 @@ class Planner:
         for j, ancestors in zip(order, self._nested.left_out, strict=True):
             self._families[j] = max([j, *np.flatnonzero(ancestors).tolist()], key=order.index)
         self._in_block = np.zeros(len(plan.levels), bool)
+        self.tails: dict[int, Flags] = {}
         self.blind = blind_spots(data.values[0], data.observed[0], plan)
 
     def join(self, columns: Collection[int]) -> None:
@@ -146,7 +160,10 @@ class Planner:
 
         def needed() -> int:
             alone = np.where(self._in_block, self._families, np.arange(len(self._families)))
-            return max(overall.sweeps(self._families, at_least), siblings.sweeps(alone, at_least))
+            return max(
+                overall.sweeps(self._families, self.tails, at_least),
+                siblings.sweeps(alone, self.tails, at_least),
+            )
 
         plain = needed()
         if plain <= MOST_PLAIN_SWEEPS:
@@ -160,18 +177,34 @@ class Planner:
         for pair in pairs[: _PAIRS_PER_COLUMN * p]:
             self.join(pair)
         blocked = needed()
-        if (
-            blocked <= max(at_least, MOST_PLAIN_SWEEPS)
-            or blocked * len(self.schedule().columns) < plain * plain_steps
-        ):
+        if blocked <= max(at_least, MOST_PLAIN_SWEEPS):
             return blocked
-        self._families, self._in_block = before
-        return plain
+        plans = [
+            (plain * plain_steps, plain, before),
+            (blocked * len(self.schedule().columns), blocked, (self._families, self._in_block)),
+        ]
+        cost, sweeps, best = min(plans, key=lambda plan: plan[0])
+        self._families, self._in_block = before[0].copy(), before[1]
+        self._take_tails()
+        if self.tails and _TAILS_GAIN * (with_tails := needed()) * len(self.schedule().columns) < cost:
+            return with_tails
+        (self._families, self._in_block), self.tails = best, {}
+        return sweeps
+
+    def _is_shifted(self, j: int) -> bool:
+        return bool(IMPUTERS.records[self._plan.imputers[j]].selection or self._plan.delta[j])
+
+    def _take_tails(self) -> None:
+        """Of the families that any step may do without. One that has a tail is no longer drawn as nested."""
+        is_bound = self._in_block | self._anchored | self._of_clusters
+        is_bound |= [self._is_shifted(j) for j in range(len(is_bound))]
+        self.tails = find_tails(self._holes, ~np.isin(self._families, self._families[is_bound]))
+        is_loose = np.isin(self._families, self._families[list(self.tails)])
+        self._families[is_loose] = np.flatnonzero(is_loose)
 
     def _place(self, j: int) -> tuple[bool, bool, float, int]:
         """Within a pattern: what is not missing at random comes first, and the coarser before the finer."""
-        is_shifted = IMPUTERS.records[self._plan.imputers[j]].selection or self._plan.delta[j]
-        return not is_shifted, bool(self._last[j]), self._plan.levels[j] or np.inf, j
+        return not self._is_shifted(j), bool(self._last[j]), self._plan.levels[j] or np.inf, j
 
     def _block_steps(self, members: list[int]) -> Iterator[Step]:
         """Pattern by pattern, so that no model is fitted to a row that is half redrawn."""
@@ -183,9 +216,12 @@ class Planner:
                 yield Step(j, which == number, np.isin(range(len(self._holes)), missing[place + 1 :]))
 
     def _steps(self) -> Iterator[Step]:
+        for place, (j, rows) in enumerate(self.tails.items()):
+            yield Step(j, rows, np.isin(range(len(self._holes)), list(self.tails)[place + 1 :]))
         for j, ancestors in zip(self._nested.columns.tolist(), self._nested.left_out, strict=True):
-            if not self._in_block[j]:
-                yield Step(j, self._holes[j], ancestors)
+            rows = self._holes[j] & ~self.tails[j] if j in self.tails else self._holes[j]
+            if not self._in_block[j] and rows.any():
+                yield Step(j, rows, ancestors & (self._families == self._families[j]))
         for members in self.blocks:
             yield from self._block_steps(members)
 

@@ -91,6 +91,10 @@ class PlannedChains:
             self.notes.append(
                 f"{self._names(members)} are closely related, so each row's holes were drawn as a block"
             )
+        if tails := list(self._planner.tails):
+            self.notes.append(
+                f"{self._names(tails)} are missing as by dropout, so each row's last holes were one block"
+            )
         blind = self._planner.blind.copy()
         for j, c in np.argwhere(blind).tolist():
             blind[j, c] = not self._model.is_expected(j, c)

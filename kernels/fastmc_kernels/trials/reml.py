@@ -11,20 +11,23 @@ With E_a = dSigma / dtheta_a, Q_a = sum W E_a W (x) X, and u_a = sum vec(W E_a W
 
     2 AI_ab = sum tr(E_a W E_b W R W) - u_a' C u_b,
     I_ab = 2 AI_ab + sum tr(E_a W E_b (W K W - n W / 2)) - tr(C Q_a C Q_b) / 2.
+
+Each of these sums needs only products of an entry of W and one of another matrix, summed over the patterns.
+So those are found first, as one product of matrices with a column for each pattern.
 """
 
 import math
 from typing import NamedTuple
 
-import numpy as np
-
-from fastmc_kernels.compiler.jit import Floats, inlined, routine, setup
+from fastmc_kernels.compiler.jit import Floats, Integers, inlined, routine, setup
 from fastmc_kernels.compiler.lanes import padded, zero_rows
-from fastmc_kernels.normal.em import add_multiple, invert_factored
+from fastmc_kernels.normal.em import invert_factored
 from fastmc_kernels.normal.patterns import clear
-from fastmc_kernels.numerics.linalg import cholesky, dot, fill, solve_lower
+from fastmc_kernels.numerics.linalg import cholesky, dot, fill, predict, solve_lower, weighted_cross
 from fastmc_kernels.numerics.newton import Workspace
 from fastmc_kernels.trials.summaries import Summaries
+
+_AT_A_TIME = 32  # transposed matrices C Q_a
 
 
 class State(NamedTuple):
@@ -40,14 +43,18 @@ class State(NamedTuple):
     residual: Floats  # its W R W
     fitted: Floats  # its W K W
     scratch: Floats
+    # With a column for each pattern:
+    all_precisions: Floats  # W, by the numbers of pairs
+    all_others: Floats  # likewise a matrix M, and then the entries of W r'x
+    sums: Floats  # [a, 1 + b] is the product of row a of the first and row b of the second
 
 
 @setup
 def new_state(data: Summaries) -> State:
-    visits, size = data.visits, data.visits * data.k
+    visits, size, patterns, pairs = data.visits, data.visits * data.k, len(data.counts), len(data.pairs) + 1
     return State(
         zero_rows(visits, visits),
-        np.zeros((len(data.counts), visits, visits)),
+        zero_rows(patterns * visits, visits).reshape((patterns, visits, padded(visits))),
         zero_rows(1, size)[0],
         zero_rows(size + 1, size),
         zero_rows(size, size),
@@ -56,6 +63,9 @@ def new_state(data: Summaries) -> State:
         zero_rows(visits, visits),
         zero_rows(visits, visits),
         zero_rows(visits + 1, max(visits, data.k)),
+        zero_rows(pairs, patterns),
+        zero_rows(pairs + size, patterns),
+        zero_rows(pairs, 1 + pairs + size),
     )
 
 
@@ -99,16 +109,12 @@ def _fit_coefficients(data: Summaries, state: State) -> float:
 
 
 @routine
-def _sandwich(w: Floats, matrix: Floats, scratch: Floats) -> None:
-    """matrix <- W matrix W."""
-    visits = len(w)
-    for source, target in ((matrix, scratch), (scratch, matrix)):
-        for s in range(visits):
-            for t in range(visits):
-                total = 0.0
-                for u in range(visits):
-                    total += w[s, u] * source[t, u]
-                target[s, t] = total
+def _sandwich(w: Floats, attended: Integers, matrix: Floats, scratch: Floats) -> None:
+    """matrix <- W matrix W, where both are zero but for these visits."""
+    for s in attended:
+        predict(matrix, w[s], len(w), scratch[s])
+    for s in attended:
+        predict(w, scratch[s], len(w), matrix[s])
 
 
 @routine
@@ -134,8 +140,8 @@ def _visit_pattern(data: Summaries, state: State, g: int) -> float:
                     fitted += state.covariance[s * k + i, t * k + j] * products[i, j]
             state.residual[s, t], state.fitted[s, t] = residual, fitted
             squares += w[s, t] * residual
-    _sandwich(w, state.residual, state.scratch)
-    _sandwich(w, state.fitted, state.scratch)
+    _sandwich(w, attended, state.residual, state.scratch)
+    _sandwich(w, attended, state.fitted, state.scratch)
     return squares
 
 
@@ -146,15 +152,30 @@ def _share(s: int, t: int) -> float:
 
 
 @routine
-def _add_traces(data: Summaries, w: Floats, m: Floats, share: float, information: Floats) -> None:
-    """information[a, b] += share tr(E_a W E_b M)."""
+def _add_traces(data: Summaries, state: State, information: Floats) -> None:
+    """information[a, b] += the sum of tr(E_a W E_b M). It leaves the state's `sums`."""
+    weighted_cross(state.all_precisions, state.all_others, None, len(data.counts), state.sums, 0, 1)
+    for a in range(len(data.pairs)):
+        s, t = data.numbers[data.pairs[a, 0]], data.numbers[data.pairs[a, 1]]
+        share = _share(data.pairs[a, 0], data.pairs[a, 1])
+        for b in range(a, len(data.pairs)):
+            u, v = data.pairs[b, 0], data.pairs[b, 1]
+            trace = state.sums[t[u], 1 + s[v]] + state.sums[t[v], 1 + s[u]]
+            trace += state.sums[s[u], 1 + t[v]] + state.sums[s[v], 1 + t[u]]
+            information[a, b] += share * _share(u, v) * trace
+
+
+@routine
+def _set_shifts(data: Summaries, state: State) -> None:
+    """Each u_a, from the state's `sums`."""
+    k, first = data.k, len(data.pairs) + 2
     for a in range(len(data.pairs)):
         s, t = data.pairs[a, 0], data.pairs[a, 1]
-        if w[s, s] and w[t, t]:
-            for b in range(a, len(data.pairs)):
-                u, v = data.pairs[b, 0], data.pairs[b, 1]
-                trace = w[t, u] * m[s, v] + w[t, v] * m[s, u] + w[s, u] * m[t, v] + w[s, v] * m[t, u]
-                information[a, b] += share * _share(s, t) * _share(u, v) * trace
+        for u in range(data.visits):
+            with_s, with_t = state.sums[data.numbers[u, s]], state.sums[data.numbers[u, t]]
+            for i in range(k):
+                shift = _share(s, t) * (with_s[first + t * k + i] + with_t[first + s * k + i])
+                state.shifts[a, u * k + i] = shift * data.is_free[u, i]
 
 
 @routine
@@ -168,45 +189,66 @@ def restricted_likelihood(data: Summaries, state: State, work: Workspace) -> flo
         return value
     fill(work.gradient, 0, parameters, 0.0)
     clear(work.information)
-    clear(state.shifts)
     for g in range(len(data.counts)):
         value -= 0.5 * _visit_pattern(data, state, g)
-        w, weighted = state.precisions[g], state.weighted
-        _add_traces(data, w, state.residual, 0.5, work.information)
         for a in range(parameters):
             s, t = data.pairs[a, 0], data.pairs[a, 1]
-            share = _share(s, t)
-            work.gradient[a] += share * (state.residual[s, t] + state.fitted[s, t] - data.counts[g] * w[s, t])
-            for u in data.attended[g, : data.sizes[g]]:
-                for i in range(k):
-                    state.shifts[a, u * k + i] += share * (
-                        w[u, s] * weighted[t, i] + w[u, t] * weighted[s, i]
-                    )
+            w, residual = state.precisions[g, s, t], state.residual[s, t]
+            work.gradient[a] += _share(s, t) * (residual + state.fitted[s, t] - data.counts[g] * w)
+            state.all_precisions[a, g], state.all_others[a, g] = w, 0.5 * residual
+        for t in range(data.visits):
+            for i in range(k):
+                state.all_others[parameters + 1 + t * k + i, g] = state.weighted[t, i]
+    _add_traces(data, state, work.information)
+    _set_shifts(data, state)
     for a in range(parameters):
-        for c in range(size):
-            state.shifts[a, c] *= data.is_free[c // k, c % k]
         solve_lower(state.factor, size, state.shifts[a])
-        for b in range(a + 1):
-            work.information[b, a] -= 0.5 * dot(state.shifts[a], state.shifts[b], size)
+    weighted_cross(state.shifts, state.shifts, None, size, state.sums, 0, 0)
+    for a in range(parameters):
+        for b in range(a, parameters):
+            work.information[a, b] -= 0.5 * state.sums[a, b]
     return value
 
 
 @routine
-def _information_slope(data: Summaries, state: State, a: int, out: Floats) -> None:
-    """out = Q_a."""
-    k, s, t = data.k, data.pairs[a, 0], data.pairs[a, 1]
-    clear(out)
-    for g in range(len(data.counts)):
-        w, products, attended = state.precisions[g], data.products[g], data.attended[g, : data.sizes[g]]
-        if not (w[s, s] and w[t, t]):
-            continue
-        for u in attended:
-            for v in attended:
-                weight = _share(s, t) * (w[u, s] * w[t, v] + w[u, t] * w[s, v])
-                for i in range(k):
-                    row = out[u * k + i, v * k :]
-                    for j in range(k):
-                        row[j] += weight * products[i, j]
+def _information_slopes(data: Summaries, state: State, out: Floats) -> None:
+    """out[a] = Q_a, for one pair of terms at a time."""
+    k, w, sums, products = data.k, state.all_precisions, state.sums, state.all_others[0]
+    for i in range(k):
+        for j in range(i, k):
+            for g in range(len(data.counts)):
+                products[g] = data.products[g, i, j]
+            weighted_cross(w, w, products, len(data.counts), sums, 0, 0)
+            for a in range(len(w)):
+                for b in range(a):
+                    sums[a, b] = sums[b, a]
+            for a in range(len(data.pairs)):
+                s, t = data.numbers[data.pairs[a, 0]], data.numbers[data.pairs[a, 1]]
+                share = _share(data.pairs[a, 0], data.pairs[a, 1])
+                for u in range(data.visits):
+                    for v in range(data.visits):
+                        entry = share * (sums[s[u], t[v]] + sums[t[u], s[v]])
+                        out[a, u * k + i, v * k + j] = out[a, u * k + j, v * k + i] = entry
+
+
+@setup
+def _take_pair_traces(slopes: Floats, sums: Floats, information: Floats) -> None:
+    """information[a, b] -= tr(slopes[a] slopes[b]) / 2."""
+    parameters, size, width = slopes.shape
+    flat, turned = (
+        slopes.reshape((parameters, size * width)),
+        zero_rows(min(parameters, _AT_A_TIME), size * width),
+    )
+    for first in range(0, parameters, _AT_A_TIME):
+        count = min(parameters - first, _AT_A_TIME)
+        for a in range(count):
+            for c in range(size):
+                for d in range(size):
+                    turned[a, c * width + d] = slopes[first + a, d, c]
+        weighted_cross(turned[:count], flat[first:], None, size * width, sums, 0, 1)
+        for a in range(count):
+            for b in range(a, parameters - first):
+                information[first + a, first + b] -= 0.5 * sums[a, 1 + b]
 
 
 @setup
@@ -218,19 +260,15 @@ def observe_information(data: Summaries, state: State, work: Workspace) -> Float
             information[a, b] *= 2.0
     for g in range(len(data.counts)):
         _visit_pattern(data, state, g)
-        _add_traces(data, state.precisions[g], state.fitted, 1.0, information)
-        _add_traces(data, state.precisions[g], state.precisions[g], -0.5 * data.counts[g], information)
-    slopes = zero_rows(parameters * size, size).reshape((parameters, size, padded(size)))
-    square = zero_rows(size, size)
+        for a in range(parameters):
+            fitted = state.fitted[data.pairs[a, 0], data.pairs[a, 1]]
+            state.all_others[a, g] = fitted - 0.5 * data.counts[g] * state.all_precisions[a, g]
+    _add_traces(data, state, information)
+    # Each product takes the place before its Q_a, which is free by then.
+    slopes = zero_rows((parameters + 1) * size, size).reshape((parameters + 1, size, padded(size)))
+    _information_slopes(data, state, slopes[1:])
     for a in range(parameters):
-        _information_slope(data, state, a, square)
         for c in range(size):
-            for d in range(size):
-                add_multiple(state.covariance[c, d], square[d], slopes[a, c], size)
-        for c in range(size):
-            for d in range(size):
-                square[c, d] = slopes[a, d, c]
-        for b in range(a + 1):
-            for c in range(size):
-                information[b, a] -= 0.5 * dot(square[c], slopes[b, c], size)
-    return slopes
+            predict(slopes[a + 1], state.covariance[c], size, slopes[a, c])
+    _take_pair_traces(slopes[:parameters], state.sums, information)
+    return slopes[:parameters]

@@ -52,6 +52,7 @@ class Summaries(NamedTuple):
     attended: Integers
     sizes: Integers
     pairs: Integers  # (parameters, 2): the visits s <= t that someone attended both of
+    numbers: Integers  # (visits, visits): each pair's place there, or else one past the last
     is_free: Flags
     k: int
     visits: int
@@ -136,4 +137,7 @@ def summarise(z: Floats, observed: Flags, units: Units) -> Summaries:
         for t in range(s, visits):
             pairs[count, 0], pairs[count, 1] = s, t
             count += together[s, t]
-    return Summaries(products, data.counts, attended, sizes, pairs[:count], units.is_free, k, visits)
+    numbers = np.full((visits, visits), count)
+    for a in range(count):
+        numbers[pairs[a, 0], pairs[a, 1]] = numbers[pairs[a, 1], pairs[a, 0]] = a
+    return Summaries(products, data.counts, attended, sizes, pairs[:count], numbers, units.is_free, k, visits)
