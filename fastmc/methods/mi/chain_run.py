@@ -1,6 +1,6 @@
 """Running the chains of some replications that share a model, and saying how they went."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -13,6 +13,7 @@ from fastmc.errors import InputError
 from fastmc.methods.execution import Execution
 from fastmc.methods.mi.adjustments import adjustment_notes, collinearity_notes
 from fastmc.methods.mi.closer_look import PlannedChains
+from fastmc.methods.mi.clusters import Clusters
 from fastmc.methods.mi.mixing import mixing_notes, sweeps_note
 from fastmc.methods.mi.model import COMPUTED, ImputationModel
 from fastmc.methods.mi.running import (
@@ -82,6 +83,7 @@ class ChainRun:
         self,
         model: ImputationModel,
         data: Batch,
+        clusters: Sequence[Clusters],
         needed: Integers,
         asked: int | None,
         own: slice,
@@ -89,7 +91,7 @@ class ChainRun:
     ) -> None:
         self._model, self._data, self._needed, self._asked = model, data, needed, asked
         self._own, self._result, self._batch = own, result, result.batch[own]
-        self._run, self._planned, self._plan = runner(model.guidance, self._batch), None, model.plan
+        self._run, self._planned, self._plan = runner(model.guidance, self._batch, clusters), None, model.plan
         if needed[0] == UNSURE:
             self._planned = PlannedChains(model, data, self._run, model.choices.baseline is not None)
             self._plan = self._planned.plan

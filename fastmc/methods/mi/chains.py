@@ -6,7 +6,7 @@ run of replications goes to the kernels in one call. The others are searched for
 
 import functools
 import itertools
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,7 @@ from fastmc.methods.mi.bends import bend_notes
 from fastmc.methods.mi.caveats import caveats, compatibility_notes
 from fastmc.methods.mi.chain_run import NOT_FINITE, ChainImputations, ChainRun
 from fastmc.methods.mi.choices import Choices, improper_notes
+from fastmc.methods.mi.clusters import Clusters, fill_and_draw, find_clusters
 from fastmc.methods.mi.facts import FactFinder, Facts
 from fastmc.methods.mi.model import COMPUTED, ImputationModel
 from fastmc.methods.mi.running import check_size
@@ -119,9 +120,16 @@ class ChainedEquations:
             notes.append(NO_EXCLUSION)
         return model, notes
 
-    def draw(self, execution: Execution, batch: Batch) -> ChainImputations:
+    def draw(self, execution: Execution, batch: Batch) -> Imputations:
+        cluster = self._choices.cluster
+        clusters = [] if cluster is None else [find_clusters(batch, r, cluster) for r in range(len(batch))]
+        return fill_and_draw(lambda filled: self._draw_filled(execution, filled, clusters), batch, clusters)
+
+    def _draw_filled(
+        self, execution: Execution, batch: Batch, clusters: Sequence[Clusters]
+    ) -> ChainImputations:
         result = ChainImputations(**vars(Imputations.empty(batch, self.m)))
-        for own, facts in _runs(self._finder.of(batch)):
+        for own, facts in _runs(self._finder.of(batch, clusters)):
             try:
                 result.model, notes = self._model_for(facts)
             except InputError as error:
@@ -133,7 +141,7 @@ class ChainedEquations:
                 result.left[own, untouched] = True
             if notes:
                 result.notes |= {r: list(notes) for r in range(own.start, own.stop)}
-            self._draw_with(execution, result.model, own, result)
+            self._draw_with(execution, result.model, own, clusters, result)
         return result
 
     def _refuse(self, result: ChainImputations, own: slice, error: InputError) -> None:
@@ -153,7 +161,12 @@ class ChainedEquations:
         return needed
 
     def _draw_with(
-        self, execution: Execution, model: ImputationModel, own: slice, result: ChainImputations
+        self,
+        execution: Execution,
+        model: ImputationModel,
+        own: slice,
+        clusters: Sequence[Clusters],
+        result: ChainImputations,
     ) -> None:
         data = model.encode(result.batch[own].concealed() if self._runs_user_code else result.batch[own])
         needed = self._survey(model, data)
@@ -166,6 +179,8 @@ class ChainedEquations:
                 continue
             places = slice(first, own.start + run.stop)
             try:
-                ChainRun(model, data[run], needed[run], self._asked, places, result).draw(execution)
+                ChainRun(model, data[run], clusters[places], needed[run], self._asked, places, result).draw(
+                    execution
+                )
             except InputError as error:
                 self._refuse(result, places, error)

@@ -36,8 +36,7 @@ class PlannedChains:
         values[self._found.absent] = 0.0
         self.data = Batch(data.columns, values[None], ~np.isnan(values[None]))
         last = np.isin(range(len(values)), self._found.totals)
-        places = {term.column: place for place, term in enumerate(model.inputs)}
-        inputs = [{places[j] for j in term.inputs} for term in model.inputs]
+        inputs = [{model.place_of[j] for j in term.inputs} for term in model.inputs]
         self._planner = Planner(self.plan, self.data, last, model.anchored, inputs, of_clusters)
         for members in self._found.blocks:
             self._planner.join(members)

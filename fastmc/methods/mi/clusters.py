@@ -2,7 +2,8 @@
 
 import dataclasses
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,9 +19,11 @@ from fastmc_kernels.status import ERROR, OK
 _BY_CHANCE = 0.01
 
 
-def number_clusters(labels: Floats) -> Indices:
-    """Each row's cluster, counted from 0."""
-    return np.unique(labels, return_inverse=True)[1].astype(np.uint32)
+class Clusters(NamedTuple):
+    """Of one replication."""
+
+    of: Indices  # each row's cluster, counted from 0
+    cluster_level: frozenset[int]  # the columns that are constant within them
 
 
 def _by_cluster(values: Floats, seen: Flags, of: Indices) -> Floats:
@@ -44,22 +47,25 @@ def _log_chance_of_agreeing(values: Floats, sizes: np.ndarray) -> float:
     return float(clusters @ np.log((lacking**sizes + only_one @ ties).clip(1e-300)))
 
 
-def cluster_level_columns(batch: Batch, of: Indices, among: Iterable[int]) -> list[int]:
-    """Of one replication. An incomplete one counts only if chance cannot explain that its rows agree."""
-    found = []
-    for j in among:
-        values, seen = batch.values[0, j], batch.observed[0, j]
-        if _is_constant_within(values, seen, of) and (
-            seen.all() or _log_chance_of_agreeing(values[seen], np.bincount(of)) < math.log(_BY_CHANCE)
-        ):
-            found.append(j)
-    return found
+def _is_cluster_level(values: Floats, seen: Flags, of: Indices) -> bool:
+    """An incomplete column counts only if chance cannot explain that its rows agree."""
+    return _is_constant_within(values, seen, of) and bool(
+        seen.all() or _log_chance_of_agreeing(values[seen], np.bincount(of)) < math.log(_BY_CHANCE)
+    )
 
 
-def _incomplete_at_cluster_level(batch: Batch, cluster: int) -> tuple[Indices, list[int]]:
-    """One replication's clusters, and those columns."""
-    of, incomplete = number_clusters(batch.values[0, cluster]), np.flatnonzero(~batch.observed[0].all(axis=1))
-    return of, [] if cluster in incomplete else cluster_level_columns(batch, of, incomplete.tolist())
+def find_clusters(batch: Batch, r: int, cluster: int) -> Clusters:
+    """Those of replication r. If some row lacks its cluster, no column is taken to be a cluster's."""
+    values, observed = batch.values[r], batch.observed[r]
+    of = np.unique(values[cluster], return_inverse=True)[1].astype(np.uint32)
+    among = range(len(values)) if observed[cluster].all() else ()
+    return Clusters(
+        of, frozenset(j for j in among if j == cluster or _is_cluster_level(values[j], observed[j], of))
+    )
+
+
+def _incomplete_at_cluster_level(batch: Batch, r: int, clusters: Clusters) -> list[int]:
+    return [j for j in sorted(clusters.cluster_level) if not batch.observed[r, j].all()]
 
 
 def _with_known_values(drawn: Imputations, batch: Batch) -> Imputations:
@@ -73,24 +79,19 @@ def _with_known_values(drawn: Imputations, batch: Batch) -> Imputations:
     return dataclasses.replace(drawn, batch=batch, left=left, values=values)
 
 
-def filling_within_clusters(draw: Draw, cluster: int | None) -> Draw:
+def fill_and_draw(
+    draw: Callable[[Batch], Imputations], batch: Batch, clusters: Sequence[Clusters]
+) -> Imputations:
     """A cluster's column is first filled from its other rows, so that only whole clusters lack it."""
-    if cluster is None:
-        return draw
-
-    def filled_first(execution: Execution, batch: Batch) -> Imputations:
-        filled = batch
-        for r in range(len(batch)):
-            of, columns = _incomplete_at_cluster_level(batch[r : r + 1], cluster)
-            for j in columns:
-                known = _by_cluster(batch.values[r, j], batch.observed[r, j], of)
-                if (is_known := ~np.isnan(known) & ~batch.observed[r, j]).any():
-                    filled = batch.concealed() if filled is batch else filled
-                    filled.values[r, j, is_known], filled.observed[r, j, is_known] = known[is_known], True
-        drawn = draw(execution, filled)
-        return drawn if filled is batch else _with_known_values(drawn, batch)
-
-    return filled_first
+    filled = batch
+    for r, own in enumerate(clusters):
+        for j in _incomplete_at_cluster_level(batch, r, own):
+            known = _by_cluster(batch.values[r, j], batch.observed[r, j], own.of)
+            if (is_known := ~np.isnan(known) & ~batch.observed[r, j]).any():
+                filled = batch.concealed() if filled is batch else filled
+                filled.values[r, j, is_known], filled.observed[r, j, is_known] = known[is_known], True
+    drawn = draw(filled)
+    return drawn if filled is batch else _with_known_values(drawn, batch)
 
 
 def keeping_clusters_whole(draw: Draw, cluster: int | None, by: Sequence[int]) -> Draw:
@@ -101,8 +102,9 @@ def keeping_clusters_whole(draw: Draw, cluster: int | None, by: Sequence[int]) -
     def checked(execution: Execution, batch: Batch) -> Imputations:
         drawn = draw(execution, batch)
         for r in np.flatnonzero(drawn.status != ERROR).tolist():
-            of, columns = _incomplete_at_cluster_level(batch[r : r + 1], cluster)
-            if columns and len(cluster_level_columns(batch[r : r + 1], of, by)) < len(by):
+            clusters = find_clusters(batch, r, cluster)
+            columns = _incomplete_at_cluster_level(batch, r, clusters)
+            if columns and not clusters.cluster_level.issuperset(by):
                 error = InputError(
                     f"by: its groups cut across the clusters, which must each get one value of "
                     f"{batch.columns[columns[0]].name!r}; impute that first, or do without by"

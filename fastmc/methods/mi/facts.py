@@ -4,6 +4,7 @@ Nearly all replications of a study agree in these, and so share one model.
 """
 
 import functools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ from fastmc.methods.mi.auxiliary import (
 )
 from fastmc.methods.mi.bends import Bend, find_bends
 from fastmc.methods.mi.choices import Choices
+from fastmc.methods.mi.clusters import Clusters, find_clusters
 from fastmc.methods.mi.compatibility import Target
 from fastmc.methods.mi.levels import Levels, find_levels
 from fastmc.methods.mi.odds import OddsCheck, ordered_by_default
@@ -138,13 +140,13 @@ class FactFinder:
             return facts
         return facts._replace(disproportionate=self._odds_check(targets, facts.used).contradicted(batch, r))
 
-    def _with_levels(self, facts: Facts, batch: Batch, cluster: int) -> Facts:
-        if not batch.observed[0, cluster].all():
+    def _with_levels(self, facts: Facts, batch: Batch, clusters: Clusters) -> Facts:
+        if not batch.observed[0, self._choices.cluster].all():
             return facts._replace(lacks_clusters=True)
-        return facts._replace(levels=find_levels(batch, cluster, facts.used, frozenset(self._own)))
+        return facts._replace(levels=find_levels(batch, clusters, facts.used, frozenset(self._own)))
 
-    def of(self, batch: Batch) -> list[Facts]:
-        """Those of each replication."""
+    def of(self, batch: Batch, clusters: Sequence[Clusters]) -> list[Facts]:
+        """Those of each replication, which has its `clusters` if the data have any."""
         complete: dict[int, set[int]] = {}
         unseen: dict[int, set[tuple[int, int]]] = {}
         if self._watched:
@@ -163,6 +165,8 @@ class FactFinder:
         ]
         if knowledge.ignore:
             batch = rows_of(batch, Design([knowledge.ignore])(batch.values)[0, 0] == 0)
+            if self._choices.cluster is not None:
+                clusters = [find_clusters(batch, 0, self._choices.cluster)]
         if self.must_choose(0):
             must_choose = self.must_choose(np.min([effective_rows(batch, j) for j in self._own], axis=0))
 
@@ -185,8 +189,8 @@ class FactFinder:
         is_special = must_choose | bool(self._selections)
         is_special[[*complete, *unseen, *bends]] = True
         found = [find(r) if is_own else usual for r, is_own in enumerate(is_special.tolist())]
-        if (cluster := self._choices.cluster) is not None:
-            found = [self._with_levels(facts, batch[r : r + 1], cluster) for r, facts in enumerate(found)]
+        if clusters:
+            found = [self._with_levels(facts, batch[r : r + 1], clusters[r]) for r, facts in enumerate(found)]
         if self._ordered:
             return [self._with_odds_checked(facts, batch, r) for r, facts in enumerate(found)]
         return found

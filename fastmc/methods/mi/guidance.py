@@ -12,7 +12,6 @@ from fastmc.formulas.expressions import Design, Expression, variable
 from fastmc.formulas.rewriting import factorise, substitute
 from fastmc.methods.mi.bends import is_passive
 from fastmc.methods.mi.choices import Choices
-from fastmc.methods.mi.clusters import number_clusters
 from fastmc.methods.mi.coding import Coding
 from fastmc.methods.mi.compatibility import Hazard, Target
 from fastmc.methods.mi.effects import NO_NESTING, Effects
@@ -20,7 +19,7 @@ from fastmc.methods.mi.knowledge import UNBOUNDED, Knowledge
 from fastmc_kernels import FAMILIES, GAUSSIAN
 from fastmc_kernels.compatible import state
 from fastmc_kernels.compatible.samplers import OUTCOME_MODELS, PAIR, SAMPLER, START
-from fastmc_kernels.compiler.jit import Flags, Floats, Indices, Integers
+from fastmc_kernels.compiler.jit import Flags, Floats, Integers
 from fastmc_kernels.families.family import BASELINE, DENSITY, DISPERSION, FIT
 from fastmc_kernels.guided.cluster_steps import CLUSTER_STEP
 from fastmc_kernels.guided.guide import NONE, Guide, Programs
@@ -49,12 +48,14 @@ def _integers(values: Sequence[object]) -> Integers:
 class Guidance:
     """`inputs` are the chain's columns: first those of `codings`, then the terms.
 
-    `samplers` has the data's columns that are drawn to suit the `target`.
+    `places` says where each variable is among them. `samplers` has the data's columns that are drawn to suit
+    the `target`.
     """
 
     def __init__(
         self,
         inputs: Sequence[Expression],
+        places: Mapping[int, int],
         codings: Mapping[int, Coding],
         incomplete: frozenset[int],
         choices: Choices,
@@ -62,10 +63,10 @@ class Guidance:
         samplers: Mapping[int, int],
         effects: Effects | None,
     ) -> None:
-        knowledge, self._cluster = choices.knowledge, choices.cluster if effects else None
+        knowledge, self.has_effects = choices.knowledge, effects is not None
         self.nesting, self._sides = (effects.for_kernels, effects.sides) if effects else (NO_NESTING, {})
         self._inputs, self._codings, self._knowledge, self._samplers = inputs, codings, knowledge, samplers
-        self._places = {term.column: place for place, term in enumerate(inputs)}
+        self._places = places
         self._numbers: dict[Expression, int] = {}
         self._rules = _rules(knowledge, incomplete)
         passive = [
@@ -199,7 +200,7 @@ class Guidance:
 
     def load(self) -> None:
         """Here, and not from inside a kernel, so that an error or Ctrl-C gets through."""
-        if self._cluster is not None:
+        if self.has_effects:
             CLUSTER_STEP.load(0)
         if self._samplers:
             with compiling(f"the family {FAMILIES.records[self.analysis.family].name}"):
@@ -212,12 +213,6 @@ class Guidance:
                 *([PAIR] if self.analysis.pairs.size else []),
             }:
                 SAMPLER.load(number)
-
-    def clusters_of(self, batch: Batch) -> Indices:
-        """(replications, rows), or without rows if there are no clusters."""
-        if self._cluster is None:
-            return np.zeros((len(batch), 0), np.uint32)
-        return np.array([number_clusters(labels) for labels in batch.values[:, self._cluster]])
 
     def rows_of(self, batch: Batch) -> tuple[Flags, Floats]:
         """Each replication's ignored rows, and the limits of its rules."""

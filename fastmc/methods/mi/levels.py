@@ -11,7 +11,7 @@ from fastmc.core.batch import Batch
 from fastmc.core.columns import Column
 from fastmc.core.text import quoted
 from fastmc.methods.mi.auxiliary import choose_auxiliary, width
-from fastmc.methods.mi.clusters import cluster_level_columns, number_clusters
+from fastmc.methods.mi.clusters import Clusters
 from fastmc_kernels.compiler.jit import Flags, Floats, Indices
 
 _VARYING = 3.0  # standard errors
@@ -139,9 +139,9 @@ def _find_slopes(
             yield j, c
 
 
-def find_levels(batch: Batch, cluster: int, used: Sequence[int], own: frozenset[int]) -> Levels | None:
+def find_levels(batch: Batch, clusters: Clusters, used: Sequence[int], own: frozenset[int]) -> Levels | None:
     """Of one replication, whose `own` columns are the analyses'. None for one cluster, or clusters of one."""
-    of, values, observed = number_clusters(batch.values[0, cluster]), batch.values[0], batch.observed[0]
+    of, values, observed = clusters.of, batch.values[0], batch.observed[0]
     count, columns = int(of.max()) + 1, batch.columns
     if count in (1, len(of)):
         return None
@@ -149,7 +149,7 @@ def find_levels(batch: Batch, cluster: int, used: Sequence[int], own: frozenset[
     def clusters_with(rows: Flags) -> int:
         return int(np.count_nonzero(np.bincount(of[rows])))
 
-    cluster_level = frozenset(cluster_level_columns(batch, of, used))
+    cluster_level = clusters.cluster_level.intersection(used)
     incomplete = [j for j in used if not observed[j].all()]
     fewest = min((clusters_with(observed[j]) for j in incomplete), default=count)
     room = max(fewest // _CLUSTERS_PER_COEFFICIENT, _LEAST_ROOM)

@@ -17,7 +17,7 @@ from fastmc.methods.mi.base import Drawer, ImputationMethod
 from fastmc.methods.mi.chain_run import ChainImputations
 from fastmc.methods.mi.chains import ChainedEquations
 from fastmc.methods.mi.choices import Choices, factor_names, read_imputer, read_inputs, unvouched_columns
-from fastmc.methods.mi.clusters import filling_within_clusters, keeping_clusters_whole
+from fastmc.methods.mi.clusters import keeping_clusters_whole
 from fastmc.methods.mi.compatibility import Target
 from fastmc.methods.mi.departures import TrialOptions
 from fastmc.methods.mi.knowledge import KnowledgeOptions
@@ -182,7 +182,6 @@ class Mice(ImputationMethod, AuxiliaryMethod, KnowledgeOptions, TrialOptions):
         departures, knowledge = choices.departures, choices.knowledge
         equations = ChainedEquations(setting, choices, m, self.iterations)
         drawer = equations.drawer()
-        drawer = dataclasses.replace(drawer, draw=filling_within_clusters(drawer.draw, choices.cluster))
         if not fills_all and choices.cluster is None:
             drawer = sparing_the_unasked(drawer, setting, choices)
         draw, notes = departures.after(drawer.draw, knowledge, m), drawer.notes + departures.notes

@@ -69,6 +69,7 @@ class ImputationModel:
             self.inputs, self._changing = self.effects.inputs, self.incomplete.union(self.effects.variables)
             of_values, of_selection = self.effects.predictors, self.effects.widened(of_selection)
         self.places = {term: place for place, term in enumerate(self.inputs)}
+        self.place_of = {term.column: place for term, place in self.places.items() if term.column is not None}
         extra = len(self.inputs) - len(self.used)
         self.plan = Plan(
             np.array([*map(IMPUTERS.number, self.imputers)] + [DEFAULTS[Kind.CONTINUOUS]] * extra, np.int64),
@@ -82,7 +83,14 @@ class ImputationModel:
         self.freed = {j: self._free_slopes(j) for j in sorted(facts.disproportionate - self.samplers.keys())}
 
         guidance = Guidance(
-            self.inputs, self._codings, self._changing, choices, self.target, self.samplers, self.effects
+            self.inputs,
+            self.place_of,
+            self._codings,
+            self._changing,
+            choices,
+            self.target,
+            self.samplers,
+            self.effects,
         )
         self.guidance, self.anchored = guidance if guidance.is_needed else None, guidance.guide.anchored
         own_options = {*choices.imputers, *choices.delta, *choices.knowledge.applies, *self.rescaled}

@@ -1,6 +1,6 @@
 """Handing chains to the kernels."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ from fastmc.core.batch import Batch
 from fastmc.errors import InputError
 from fastmc.methods.execution import Chains
 from fastmc.methods.mi.choices import load_imputer
+from fastmc.methods.mi.clusters import Clusters
 from fastmc.methods.mi.guidance import Guidance
 from fastmc_kernels import IMPUTERS, Plan
 from fastmc_kernels.batches import impute_batch
@@ -108,12 +109,17 @@ def run_plan(
     return Outcome(*impute_batch(rng, data.values, data.observed, plan, schedule, iterations, out, trace))
 
 
-def runner(guidance: Guidance | None, batch: Batch) -> Runner:
+def runner(guidance: Guidance | None, batch: Batch, clusters: Sequence[Clusters]) -> Runner:
     """A `run_plan` for these replications, which are not yet encoded."""
     if guidance is None:
         return run_plan
     guidance.load()
-    rows = *guidance.rows_of(batch), guidance.clusters_of(batch)
+    of = (
+        np.array([own.of for own in clusters])
+        if guidance.has_effects
+        else np.zeros((len(batch), 0), np.uint32)
+    )
+    rows = *guidance.rows_of(batch), of
     told = guidance.guide, guidance.analysis, guidance.nesting
 
     def run_guided(rng: Generator, plan: Plan, schedule: Schedule, data: Batch, *rest: np.ndarray) -> Outcome:

@@ -1,9 +1,8 @@
 """How many sweeps compatible imputation needs.
 
 Its models are fitted to the completed data, so they forget the random start only as fast as their information
-is observed. A sweep keeps at most about 1 - r s of it, where r is the share of rows that have a term and the
-outcome, and s those rows' share of the term's leverage. A skewed covariate whose tail is missing has a small
-s. Since s counts the same rows already, r is only a margin for error, and is taken to be at least a half.
+is observed. A sweep keeps about 1 - r s of it, where r is the share of rows that have a term and the outcome,
+and s those rows' share of the term's leverage. A skewed covariate whose tail is missing has a small s.
 """
 
 import math
@@ -18,7 +17,6 @@ from fastmc_kernels.compiler.jit import Floats, Integers
 
 PILOT_SWEEPS = 10
 _LEAST_SWEEPS = 20
-_LEAST_SHARE = 0.5
 _NEGLIGIBLE = 0.05  # of a standard error
 
 
@@ -37,6 +35,6 @@ def compatible_sweeps(target: Target, batch: Batch, completed: Floats | None) ->
     is_seen = np.stack([batch.complete_rows(term.inputs | target.in_outcome) for term in terms], axis=1)
     share = is_seen.mean(axis=2)
     leverage = share if completed is None else (_leverages(Design(terms)(completed)) * is_seen).sum(axis=2)
-    kept = (1 - (share.clip(_LEAST_SHARE) * leverage).min(axis=1)).clip(1e-3, 1 - 1e-3)
+    kept = (1 - (share * leverage).min(axis=1)).clip(1e-3, 1 - 1e-3)
     needed = math.log(_NEGLIGIBLE / math.sqrt(batch.values.shape[2])) / np.log(kept)
     return np.ceil(needed).clip(_LEAST_SWEEPS, MOST_ITERATIONS).astype(np.int64)

@@ -18,7 +18,7 @@ def find_tails(holes: Flags, candidates: Flags) -> dict[int, Flags]:
     """
     tails: dict[int, Flags] = {}
     left, rows = np.flatnonzero(candidates).tolist(), np.arange(holes.shape[1])
-    while left and (counts := holes[np.ix_(left, rows)].sum(axis=1)).any():
+    while left and (counts := holes[np.ix_(np.array(left), rows)].sum(axis=1)).any():
         j = left.pop(int(counts.argmax()))
         rows, tails[j] = rows[holes[j, rows]], np.zeros(holes.shape[1], bool)
         tails[j][rows] = True
