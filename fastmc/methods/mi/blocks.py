@@ -5,25 +5,23 @@ without the others, the second given the first, and so on. Any imputer serves, a
 """
 
 import copy
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from fastmc.core.batch import Batch
 from fastmc.methods.mi.auxiliary import bearable, effective_rows
-from fastmc.methods.mi.linear_search import precision_of
+from fastmc.methods.mi.closeness import Closeness
 from fastmc.methods.mi.tails import find_tails
 from fastmc_kernels import IMPUTERS, Plan
 from fastmc_kernels.chained.chain import Schedule
-from fastmc_kernels.chained.mixing import needed_sweeps
 from fastmc_kernels.chained.schedule import nested_schedule
-from fastmc_kernels.chained.survey import MOST_PLAIN_SWEEPS, blind_spots, thinned_design, thinning
+from fastmc_kernels.chained.survey import MOST_PLAIN_SWEEPS, blind_spots, thinning
 from fastmc_kernels.compiler.jit import Flags, Floats, Integers
 
 _RELATED = 0.5  # a partial correlation, below which five sweeps mix well
 _PAIRS_PER_COLUMN = 5  # of the closest; more arise only among columns too many for a block
-_FLOOR = 1e-4  # of the correlations' eigenvalues
 # Each step costs a fit. A block may take as many as the longest plain chains, or more if they are cheap.
 _STEPS_PER_COLUMN = 40
 _CHEAP_ROW_VISITS = 500_000
@@ -47,47 +45,6 @@ def _patterns(flags: Flags) -> tuple[Flags, Integers]:
 def can_be_a_block(holes: Flags, members: Collection[int]) -> bool:
     steps = int(_patterns(holes[sorted(members)])[0].sum())
     return steps <= max(_STEPS_PER_COLUMN * len(members), _CHEAP_ROW_VISITS // holes.shape[1])
-
-
-class _Relations:
-    """How closely some columns hold one another in place, judged on a completed data set."""
-
-    def __init__(self, completed: Floats, holes: Flags, levels: Integers, members: Flags) -> None:
-        design, owners, n = thinned_design(completed, np.ones_like(holes), levels)
-        taken = members[owners]
-        if 2 * np.count_nonzero(taken) > n:  # too few rows to allow for the complete columns too
-            taken &= holes[owners].any(axis=1)
-        self._owners, self._cases, self._columns = owners[taken], holes.shape[1], len(levels)
-        self._sample = np.ascontiguousarray(thinned_design(completed, ~holes, levels)[0][taken, :n])
-        # With nearly as many columns as rows, a chain drifts toward a relation that the data do not have.
-        floor = max(_FLOOR, (np.count_nonzero(taken) / (2 * n)) ** 2)
-        self._precision = precision_of(design[taken, :n], floor) if taken.any() else np.empty((0, 0))
-
-    def sweeps(self, blocks: Integers, tails: Mapping[int, Flags], at_least: int) -> int:
-        """A column with `tails` is there twice: with its gaps, and in one block of all with its tails."""
-        twice = np.flatnonzero(np.isin(self._owners, list(tails))) if tails else np.zeros(0, np.int64)
-        precision, sample, blocks = self._precision, self._sample, blocks[self._owners]
-        if len(twice):
-            variables = np.concatenate([np.arange(len(sample)), twice])
-            in_tail = np.array([tails[j][:: thinning(self._cases)] for j in self._owners[twice].tolist()])
-            precision, sample = precision[np.ix_(variables, variables)], sample[variables]
-            sample[twice] = np.where(in_tail, 0.0, sample[twice])
-            sample[-len(twice) :] = np.where(in_tail, np.nan, 0.0)
-            sample = np.tile(sample, 2)  # so that the rows are no scarcer beside the variables
-            blocks = np.concatenate([blocks, np.full(len(twice), self._columns)])
-        return needed_sweeps(precision, sample, blocks, self._cases, at_least)
-
-    def strengths(self) -> Floats:
-        """Each pair of columns' partial correlation, less what chance gives; a factor's is canonical."""
-        belongs = self._owners == np.arange(self._columns)[:, None]
-        size, n = self._sample.shape
-        if n < 2 * size or size == 0:
-            return np.zeros((self._columns, self._columns))
-        own_blocks = np.where(self._owners == self._owners[:, None], self._precision, 0.0)
-        whitening = np.linalg.inv(np.linalg.cholesky(own_blocks))
-        squares = belongs @ (whitening @ self._precision @ whitening.T) ** 2 @ belongs.T
-        widths = belongs.sum(axis=1)
-        return np.sqrt(np.maximum(squares - np.outer(widths, widths) / (n - size), 0.0)).round(9)
 
 
 class Planner:
@@ -153,10 +110,10 @@ class Planner:
         """Form the blocks that a completed data set calls for; returns the sweeps that are needed then."""
         p, holes, levels = self._p, self._holes[: self._p], self._plan.levels[: self._p]
         predicts = self._plan.predictors[self._holes.any(axis=1), :p].sum(axis=0) > 0
-        overall = _Relations(completed, holes, levels, predicts)
+        overall = Closeness(completed, holes, levels, predicts)
         # Siblings are drawn without their ancestors, so only what ties them otherwise counts.
         is_parent = self._nested.left_out[:, :p].any(axis=0)
-        siblings = _Relations(completed, holes, levels, predicts & ~is_parent) if is_parent.any() else overall
+        siblings = Closeness(completed, holes, levels, predicts & ~is_parent) if is_parent.any() else overall
 
         def needed() -> int:
             alone = np.where(self._in_block, self._families, np.arange(len(self._families)))

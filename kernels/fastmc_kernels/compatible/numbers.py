@@ -19,8 +19,9 @@ from fastmc_kernels.compatible.evidence import (
     gather_evidence,
 )
 from fastmc_kernels.compatible.recipients import list_recipients, step_size
+from fastmc_kernels.compatible.scores import as_recorded, undo_scores
 from fastmc_kernels.compatible.state import CHUNK, LATTICE, Auxiliaries, State
-from fastmc_kernels.compatible.transformation import MEANS, SCORES, SDS, as_recorded, undo_scores
+from fastmc_kernels.compatible.transformation import MEANS, SCORES, SDS
 from fastmc_kernels.compiler.jit import Generator, inlined, routine
 from fastmc_kernels.compiler.lanes import (
     WIDTH,

@@ -20,10 +20,10 @@ from fastmc_kernels.compatible.recipients import (
     gather_completed,
     gather_precisions,
 )
+from fastmc_kernels.compatible.scores import scores_and_log_slopes, take_scores
 from fastmc_kernels.compatible.spreads import spread_by_row
 from fastmc_kernels.compatible.stacking import bend_of, list_other_covariates, regress, stack_listed
 from fastmc_kernels.compatible.state import CHUNK, Auxiliaries, State
-from fastmc_kernels.compatible.transformation import scores_and_log_slopes, take_scores
 from fastmc_kernels.compiler.jit import Floats, Generator, routine
 from fastmc_kernels.compiler.lanes import WIDTH, load, padded, store
 from fastmc_kernels.guided.guide import NONE, run_program
