@@ -36,8 +36,7 @@ class PlannedChains:
         values[self._found.absent] = 0.0
         self.data = Batch(data.columns, values[None], ~np.isnan(values[None]))
         last = np.isin(range(len(values)), self._found.totals)
-        places = {term.column: place for place, term in enumerate(model.inputs)}
-        inputs = [{places[j] for j in term.inputs} for term in model.inputs]
+        inputs = [{model.place_of[j] for j in term.inputs} for term in model.inputs]
         self._planner = Planner(self.plan, self.data, last, model.anchored, inputs, of_clusters)
         for members in self._found.blocks:
             self._planner.join(members)
@@ -90,6 +89,10 @@ class PlannedChains:
         for members in self._planner.blocks:
             self.notes.append(
                 f"{self._names(members)} are closely related, so each row's holes were drawn as a block"
+            )
+        if tails := list(self._planner.tails):
+            self.notes.append(
+                f"{self._names(tails)} are missing as by dropout, so each row's last holes were one block"
             )
         blind = self._planner.blind.copy()
         for j, c in np.argwhere(blind).tolist():
