@@ -28,13 +28,18 @@ def _origin(times: pd.Series) -> pd.Timestamp | pd.Timedelta:
     return pd.Timestamp(0, tz=times.dt.tz) if times.dtype.kind == "M" else pd.Timedelta(0)
 
 
-def _numbers(series: pd.Series) -> Floats:
+def as_numbers(series: pd.Series) -> Floats:
     """Times count days, from 1970 if they are dates."""
     if is_time(series):
         series = (series - _origin(series)) / _DAY
     if series.dtype == np.float64:  # pandas would first search it for missing values
         return series.to_numpy()
     return series.to_numpy(np.float64, na_value=np.nan)
+
+
+def count_observed(series: pd.Series) -> int:
+    """As `Series.count`, which takes several times as long."""
+    return len(series) - np.count_nonzero(series.array.isna())
 
 
 def as_times(days: Floats, like: pd.Series) -> pd.Series:
@@ -44,7 +49,14 @@ def as_times(days: Floats, like: pd.Series) -> pd.Series:
 
 def _all_observed(values: Floats, test: Callable[[Floats], Flags]) -> bool:
     head = values[:100]  # settles most columns without a full pass
-    return all(np.all(test(part) | np.isnan(part)) for part in (head, values))
+    return all((test(part) | np.isnan(part)).all() for part in (head, values))
+
+
+def _categories(series: pd.Series, used_only: bool) -> pd.Index:
+    categories, codes = series.array.categories, series.array.codes
+    if not used_only:
+        return categories
+    return categories[np.bincount(codes.astype(np.intp) + 1, minlength=len(categories) + 1)[1:] > 0]
 
 
 def describe(name: str, series: pd.Series, used_only: bool = False) -> Column:
@@ -53,17 +65,19 @@ def describe(name: str, series: pd.Series, used_only: bool = False) -> Column:
     `used_only` leaves out the categories that no row has, which no model could estimate.
     """
     if isinstance(series.dtype, pd.CategoricalDtype):
-        if used_only:
-            series = series.cat.remove_unused_categories()
-        return Column(name, tuple(series.cat.categories), coded=True, ordered=bool(series.cat.ordered))
+        return Column(
+            name, tuple(_categories(series, used_only)), coded=True, ordered=bool(series.dtype.ordered)
+        )
     if is_time(series):
         return Column(name)
     if not holds_numbers(series):
         return Column(name, tuple(sorted(series.dropna().unique(), key=str)), coded=True)
-    values = _numbers(series)
-    if _all_observed(values, lambda part: (part == 0) | (part == 1)):
-        return Column(name, (0, 1))
-    return Column(name, counts=_all_observed(values, lambda part: part == np.abs(np.floor(part))))
+    values = as_numbers(series)
+    if not _all_observed(values, lambda part: part == np.abs(np.floor(part))):
+        return Column(name)
+    return (
+        Column(name, (0, 1)) if _all_observed(values, lambda part: part <= 1) else Column(name, counts=True)
+    )
 
 
 def has_long_integers(series: pd.Series) -> bool:
@@ -82,18 +96,17 @@ def with_numbers_as_labels(column: Column, series: pd.Series) -> Column:
 def encode(series: pd.Series, column: Column) -> Floats:
     """The stored form of a series, with NaN where it is missing."""
     if not column.coded:
-        values = _numbers(series)
+        values = as_numbers(series)
         if np.isinf(values).any():
             raise InputError(f"column {column.name!r} holds an infinite value; remove it or make it missing")
         return values
     codes = pd.Index(column.labels).get_indexer(series)
-    strays = series[(codes < 0) & series.notna().to_numpy()]
-    if len(strays):
+    if (is_stray := (codes < 0) & ~series.array.isna()).any():
         raise InputError(
-            f"column {column.name!r} holds {strays.iloc[0]!r}, "
+            f"column {column.name!r} holds {series[is_stray].iloc[0]!r}, "
             f"which is not among its levels {list(column.labels)}"
         )
-    return np.where(codes < 0, np.nan, codes)
+    return np.append(np.arange(len(column.labels)), np.nan)[codes]  # a hole's code is -1
 
 
 def to_batch(table: pd.DataFrame | Mapping[str, pd.Series], columns: Sequence[Column]) -> Batch:

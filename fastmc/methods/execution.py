@@ -2,8 +2,9 @@
 
 import functools
 import itertools
+import threading
 from collections.abc import Callable, Iterator
-from multiprocessing.pool import ThreadPool
+from concurrent.futures import Future
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -123,19 +124,42 @@ class TableExecution(Execution):
 
 
 def _retain_freed_memory(size: float) -> None:
-    """Let each chain reuse the pages of the one before, which spares a tenth of its time.
+    """Let each chain reuse the pages of those before it and of their planning: it spares a tenth of its time.
 
     glibc gives freed memory back to the system once it exceeds twice the largest block that it has freed.
     So such a block is made and dropped here. It is never written to, and costs nothing elsewhere.
     """
     if size < 2 * _MOST_RETAINED:
-        np.empty(int(min(size, _MOST_RETAINED)), np.uint8)
+        np.empty(int(min(4 * size, _MOST_RETAINED)), np.uint8)
 
 
 def _in_order(run: Callable[[range], Result], calls: list[range], threads: int) -> Iterator[Result]:
-    """The caller only waits for its daemon threads, so Ctrl-C need not wait for a kernel."""
+    """The caller only waits for its daemon threads, so Ctrl-C need not wait for a kernel.
+
+    A pool would start threads for itself too. They take turns at glibc's heaps, so each call got cold pages.
+    """
     if not threads:
         yield from map(run, calls)
         return
-    with ThreadPool(min(threads, len(calls))) as pool:
-        yield from pool.imap(run, calls)
+    futures = {call: Future[Result]() for call in calls}
+    waiting = iter(calls)
+
+    def serve() -> None:
+        for call in waiting:
+            if futures[call].set_running_or_notify_cancel():
+                try:
+                    futures[call].set_result(run(call))
+                except BaseException as error:
+                    futures[call].set_exception(error)
+
+    workers = [threading.Thread(target=serve, daemon=True) for _ in calls[:threads]]
+    try:
+        for worker in workers:
+            worker.start()
+        for future in futures.values():
+            yield future.result()
+    finally:
+        for future in futures.values():
+            future.cancel()
+    for worker in workers:
+        worker.join()

@@ -7,7 +7,7 @@ from collections.abc import Collection
 import numpy as np
 import pandas as pd
 
-from fastmc.core.frames import holds_numbers
+from fastmc.core.frames import as_numbers, holds_numbers
 from fastmc.core.text import quoted
 from fastmc.methods.method import Setting
 from fastmc.methods.mi.mice import Mice
@@ -36,10 +36,12 @@ def names_clusters(series: pd.Series, clusters: pd.Series) -> bool:
     return len(pairs) >= _LEAST_NAMED and pairs["label"].is_unique and pairs["cluster"].is_unique
 
 
-def _labels(series: pd.Series) -> Integers | None:
-    """Each row's place among the sorted labels, or -1; None for a column that holds no labels."""
+def _labels(series: pd.Series, least: int) -> Integers | None:
+    """Each row's place among the sorted labels, or -1; None for a column that plainly has not so many."""
+    if isinstance(series.dtype, pd.CategoricalDtype) and len(series.dtype.categories) < least:
+        return None
     if holds_numbers(series):
-        values = series.to_numpy(float, na_value=np.nan)[:_ROWS]
+        values = as_numbers(series)[:_ROWS]
         if (np.floor(values) < values).any():
             return None
         return pd.factorize(values, sort=True)[0]
@@ -75,12 +77,14 @@ def cluster_hints(table: Table, method: Mice, setting: Setting, settled: Collect
         return []
     found, witnesses = [], None
     for name, series in table.items():
-        if name in settled or name in method.by or (labels := _labels(series)) is None:
+        is_named = bool(_CLUSTER.fullmatch(name))
+        least = _LEAST_NAMED if is_named else _LEAST_UNNAMED
+        if name in settled or name in method.by or (labels := _labels(series, least)) is None:
             continue
-        is_named, count = bool(_CLUSTER.fullmatch(name)), labels.max(initial=0) + 1
+        count = labels.max(initial=0) + 1
         if len(series) > _ROWS and is_named and count < _LEAST_NAMED:  # large clusters, one after another
             count = series.nunique()
-        if not (_LEAST_NAMED if is_named else _LEAST_UNNAMED) <= count <= _MOST_OWN * (labels >= 0).sum():
+        if not least <= count <= _MOST_OWN * (labels >= 0).sum():
             continue
         if witnesses is None:
             witnesses = _witnesses(table)

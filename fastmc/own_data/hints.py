@@ -17,12 +17,16 @@ _DIGIT_CODES = (7, 8, 9)
 _LEAST_IN_A_GAP = 5
 _MOST_CODES = 30
 _ROWS_PER_CODE = 5
-_SAMPLE = 5000
+_SAMPLE, _GLANCE = 5000, 10  # rows
 
 
 def _looks_like_codes(name: str, values: Floats) -> bool:
     """Few whole numbers that repeat, under a group's name or in clusters such as 101, 102, 201."""
-    if values[0] % 1 or (values % 1).any():
+    sample = values[:: -(-len(values) // _SAMPLE) or 1]
+    if any(value % 1 > 0 for value in sample[:_GLANCE].tolist()):
+        return False
+    values = sample[~np.isnan(sample)]
+    if (values % 1).any():
         return False
     distinct = np.unique(values)
     if not 3 <= len(distinct) <= len(values) / _ROWS_PER_CODE:
@@ -78,9 +82,7 @@ def hints(column: Column, values: Floats, extremes: tuple[float, float]) -> list
         for extreme in extremes
         if not column.coded and _missing_code(values, extreme)
     ]
-    sample = values[:: -(-len(values) // _SAMPLE) or 1]
-    sample = sample[~np.isnan(sample)]
-    if not column.labels and len(sample) and _looks_like_codes(column.name, sample):
+    if not column.labels and _looks_like_codes(column.name, values):
         notes.append(
             f"{column.name!r} looks like codes of groups but counts as a number; "
             "if they are labels, name it in categorical (--categorical)"

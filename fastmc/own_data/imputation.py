@@ -11,7 +11,8 @@ from fastmc.analysis.imputations import Imputations
 from fastmc.analysis.regression import default_family, find_family
 from fastmc.analysis.sampling import Sampling
 from fastmc.core.columns import Column
-from fastmc.core.frames import encode, holds_numbers
+from fastmc.core.frames import count_observed, encode, holds_numbers
+from fastmc.core.options import listed
 from fastmc.core.polars_frames import Frame
 from fastmc.core.text import quoted
 from fastmc.errors import InputError, whole_number
@@ -36,8 +37,8 @@ def _check_column(name: str, series: pd.Series, is_carried: bool) -> None:
     check_not_numbers(name, series)
     if is_carried:
         return
-    if series.count() < min(len(series), 2):
-        problem = "has too few observed values" if series.count() else "has no observed value"
+    if (count := count_observed(series)) < min(len(series), 2):
+        problem = "has too few observed values" if count else "has no observed value"
         raise InputError(f"column {name!r} {problem}; drop it or carry it")
     if holds_numbers(series):
         encode(series, Column(name))  # which refuses an infinite value
@@ -124,6 +125,7 @@ class _Request:
         sampling: Sampling | None = None,
     ) -> Imputed:
         given = read_frame(data)
+        known([*self.factors, *self.carried, *self.used], given)
         table, options = with_rules(with_categories(given, self.factors), self.options)
         method = Mice.read(options)
         mentions = method.mentions()
@@ -243,7 +245,7 @@ def mice(
         1.0
     """
     data, layout = read_layout(data, long, formula, visits)
-    table, m = read_frame(data), whole_number("m", m, 1, 10_000)
+    m = whole_number("m", m, 1, 10_000)
     if family is not None and formula is None:
         raise InputError("family goes with a formula")
     options = {"iterations": iterations, "donors": donors, "methods": methods, "predictors": predictors}
@@ -256,7 +258,7 @@ def mice(
     }
     options = layout.options(options | {"visits": visits, "reference": reference})
     given = {name: value for name, value in options.items() if value is not None}
-    factors, carried, used = (known(layout.names(names), table) for names in (categorical, carry, use))
+    factors, carried, used = (listed(layout.names(names)) for names in (categorical, carry, use))
     given["auxiliary"] = [EVERY_COLUMN, *used]
     request = _Request(m, given, factors, carried, used, read_seed(seed), workers, progress)
     imputed = request.impute(data, formula and layout.formula(formula), family)

@@ -47,7 +47,7 @@ _IMPUTED_AGAIN = (
 
 def by_column(drawn: Imputations) -> dict[str, Floats]:
     """The (m, holes) imputations of each incomplete column of one table, as views."""
-    holes = np.count_nonzero(~drawn.left[0], axis=1)
+    holes = [len(left) - np.count_nonzero(left) for left in drawn.left[0]]
     parts = zip(drawn.batch.columns, holes, np.cumsum(holes), strict=True)
     return {column.name: drawn.values[0, :, end - size : end] for column, size, end in parts if size}
 

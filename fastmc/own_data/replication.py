@@ -11,7 +11,14 @@ from fastmc.analysis.mixed import CAUSES
 from fastmc.analysis.regression import Regression
 from fastmc.core.batch import Batch
 from fastmc.core.columns import Column
-from fastmc.core.frames import describe, holds_numbers, is_time, to_batch, with_numbers_as_labels
+from fastmc.core.frames import (
+    count_observed,
+    describe,
+    holds_numbers,
+    is_time,
+    to_batch,
+    with_numbers_as_labels,
+)
 from fastmc.core.progress import showing_progress
 from fastmc.core.text import quoted
 from fastmc.errors import InputError
@@ -124,7 +131,7 @@ class Replication:
 
     def _column(self, name: str) -> Column:
         series, is_factor = self._table[name], name in self._factors
-        if not series.count():
+        if not count_observed(series):
             raise InputError(f"column {name!r} has no observed value; drop it or carry it")
         if not is_factor:
             check_not_numbers(name, series)

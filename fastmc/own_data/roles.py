@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 
@@ -95,7 +96,7 @@ def _is_numeric_identifier(name: str, table: Table) -> bool:
 
 def check_not_numbers(name: str, series: pd.Series) -> None:
     """Refuse measurements that a stray word or a careless import has turned into text."""
-    if series.dtype == "category" or holds_numbers(series) or is_time(series):
+    if holds_numbers(series) or series.dtype == "category" or is_time(series):
         return
     labels = pd.Series(series.dropna().astype(str).unique())
     numbers = pd.to_numeric(labels, errors="coerce")
@@ -112,11 +113,12 @@ def _why_not_labels(series: pd.Series) -> str | None:
     seen = series.dropna()
     if is_time(series) or pd.api.types.infer_dtype(seen) in _DATE_KINDS:
         return _A_DATE
-    if not all(map(pd.api.types.is_hashable, seen.iloc[:_SAMPLE])) or series.dtype.kind == "c":
+    sample = seen.iloc[:_SAMPLE].tolist()
+    if not all(map(pd.api.types.is_hashable, sample)) or series.dtype.kind == "c":
         return "neither numbers nor labels"
     distinct = seen.nunique()
-    dates = [bool(_DATE.fullmatch(str(value).strip())) for value in seen.iloc[:_SAMPLE]]
-    if sum(dates) > 0.9 * len(dates):
+    dates = sum(count for value, count in Counter(sample).items() if _DATE.fullmatch(str(value).strip()))
+    if dates > 0.9 * len(sample):
         return _A_DATE
     if distinct >= 5 and distinct > (0.5 if distinct > 20 else 0.9) * len(seen):
         return _A_KEY_OR_TEXT

@@ -85,3 +85,19 @@ def test_calls_keep_the_threads_equally_busy(m, most, sizes):
         calls = list(TableExecution(1, 2, progress).each_chain(lambda rng, some: range(m)[some], chains))
     assert [len(call) for call in calls] == sizes
     assert [i for call in calls for i in call] == list(range(m))
+
+
+def test_an_error_in_a_thread_reaches_the_caller_and_stops_the_later_chains():
+    begun, has_failed = [], threading.Event()
+
+    def work(rng, some):
+        begun.append(threading.current_thread())
+        if some.start == 0:
+            raise ZeroDivisionError
+        has_failed.wait(30)
+
+    with showing_progress("", False) as progress, pytest.raises(ZeroDivisionError):
+        list(TableExecution(1, 1, progress).each_chain(work, Chains(9, 1, 0, False)))
+    has_failed.set()
+    begun[0].join(30)
+    assert len(begun) <= 2

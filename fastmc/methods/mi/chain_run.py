@@ -160,16 +160,18 @@ class ChainRun:
         chains = describe_chains(
             self._plan, rows, out, trace.shape[1], self._shares_a_fit(), copies, bool(model.samplers)
         )
-        is_large_table = execution.keeps_traces and not chains.are_quick
-        pilot = self._planned.pilot_as_chain(trace.shape[1]) if self._planned and is_large_table else None
-
-        if execution.keeps_traces and chains.together == 1 and self._is_plain and not pilot:
-            chains = chains._replace(most_a_call=chains_a_call(self._plan, rows, trace.shape[1]))
+        pilot = None
+        if execution.keeps_traces and min(chains.together, m) == 1:  # each chain has a stream of its own
+            if self._is_plain:
+                chains = chains._replace(most_a_call=chains_a_call(self._plan, rows, trace.shape[1]))
+            if self._planned and not chains.are_quick:
+                pilot = self._planned.pilot_as_chain(trace.shape[1])
 
         def work(rng: Generator, some: slice) -> Outcome:
-            if pilot and some == slice(0, 1):
-                out[:, some, : pilot.values.shape[2]], trace[some] = pilot.values, pilot.trace
-                return pilot.outcome
+            if pilot and some.start == 0:
+                out[:, :1, : pilot.values.shape[2]], trace[:1] = pilot.values, pilot.trace
+                others = [work(rng, slice(1, some.stop))] if some.stop > 1 else []
+                return combined([pilot.outcome, *others])
             if chains.most_a_call > 1:
                 given = self._plan, *self._schedule_and_data, iterations
                 return run_plan(rng, *given, out[:, some], trace[some], execution.states(some))

@@ -60,7 +60,7 @@ class PlannedChains:
 
     def _filled(self, data: Batch, imputed: Floats) -> Floats:
         values, holes = data.values[0, : self._p].copy(), ~data.observed[0, : self._p]
-        values[holes] = imputed[: np.count_nonzero(holes)]
+        values.put(np.flatnonzero(holes), imputed[: np.count_nonzero(holes)])
         return values
 
     def arrange(self, rng: Generator, at_least: int) -> int:

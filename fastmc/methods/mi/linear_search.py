@@ -109,7 +109,7 @@ def _plain_sum(values: Floats, total: int, offered: Integers, means: Floats) -> 
     design = values.take(rows[:: thinning(len(rows))], axis=1)[members]
     design -= means[members, None]
     holes = np.isnan(design)
-    design[holes] = 0.0
+    design.put(np.flatnonzero(holes), 0.0)  # a mask is several times slower
     trust = 1 / np.sqrt(0.01 + holes.sum(axis=0))
     target, design[-1] = design[-1] * trust, 1.0  # the total's row becomes the intercept's
     design *= trust
@@ -126,7 +126,7 @@ def _plain_sums(values: Floats, pool: Integers, unexplained: Floats, suspect: fl
         return []
     means, sd, sums, misses = np.zeros(len(values)), np.zeros(len(pool)), list[Relation](), 0
     for place, j in enumerate(pool):
-        if len(seen := values[j][~np.isnan(values[j])]):
+        if len(seen := values[j].compress(~np.isnan(values[j]))):
             means[j], sd[place] = seen.mean(), seen.std()
     for place in suspects:
         offered = pool[(sd > 0) & (1.2 * sd < sd[place]) & ~np.isin(pool, [found[0][0] for found in sums])]
@@ -151,6 +151,7 @@ class RelationSearch:
         self._values, self._targets, self._pool = values, targets, np.array(candidates)
         self._seen = ~np.isnan(values)
         self._screenings: dict[bytes, tuple[Floats, float]] = {}
+        self._unexplained: dict[tuple[bytes, int], float] = {}  # by pool and place in it
         self._sums: list[Relation] = []
         if len(candidates) < 2 or values.shape[1] < SPARE_ROWS + 2:
             self._targets = []
@@ -169,6 +170,18 @@ class RelationSearch:
                 self._screenings[pool.tobytes()] = screened
         return screened
 
+    def _members(self, pool: Integers, place: int, precision: Floats, tolerance: float) -> list[int]:
+        """A target and the partners that it needs; none if its likeliest ones do not explain it."""
+        key = pool.tobytes(), place
+        if self._unexplained.get(key, 0.0) > tolerance:
+            return []
+        closeness = precision[place] ** 2 / precision.diagonal()
+        closeness[place] = np.inf
+        ranked = pool[np.argsort(-closeness, kind="stable")]
+        sample = _leading_complete(self._values, self._seen, ranked)
+        self._unexplained[key] = 1 / precision_of(sample)[0, 0] if len(sample) > 1 else 1.0
+        return [] if self._unexplained[key] > tolerance else ranked[_needed(sample, tolerance)].tolist()
+
     def within(self, tolerance: float) -> list[Relation]:
         values, pool, relations = self._values, self._pool, list(self._sums)
         if not self._targets:
@@ -178,10 +191,7 @@ class RelationSearch:
             place = int(np.searchsorted(pool, target))
             if precision[place, place] * suspect < 1:
                 continue
-            closeness = precision[place] ** 2 / precision.diagonal()
-            closeness[place] = np.inf
-            ranked = pool[np.argsort(-closeness, kind="stable")]
-            members = ranked[_needed(_leading_complete(values, self._seen, ranked), tolerance)].tolist()
+            members = self._members(pool, place, precision, tolerance)
             if members and (relation := _confirm(values, members, tolerance)):
                 relations.append(relation)
                 pool = np.delete(pool, place)

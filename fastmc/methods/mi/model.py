@@ -91,7 +91,8 @@ class ImputationModel:
         }
         terms = enumerate(self.inputs[len(self.used) :], len(self.used))
         self._fixed = {place: term for place, term in terms if not is_passive(term, self._changing)}
-        self._fixed_design = Design(self._fixed.values())
+        self._plain = [place for place, term in self._fixed.items() if not isinstance(term, Hazard | Bend)]
+        self._plain_design = Design(self._fixed[place] for place in self._plain)
 
     def _code(self, j: int, facts: Facts) -> Coding:
         column, choices = self._setting.columns[j], self.choices
@@ -202,7 +203,8 @@ class ImputationModel:
             terms = np.zeros((len(batch), len(self.inputs) - len(self.used), values.shape[2]))
             values = np.concatenate([values, terms], axis=1)
             observed = np.concatenate([observed, np.ones(terms.shape, bool)], axis=1)
-            values[:, list(self._fixed)] = self._fixed_design(batch.values)
+        if self._plain:
+            values[:, self._plain] = self._plain_design(batch.values)
         for place, term in self._fixed.items():
             if isinstance(term, Hazard):
                 values[:, place] = nelson_aalen(term, batch, self.choices.knowledge.ignore)

@@ -113,8 +113,9 @@ class Predictors:
         flags, silent = np.zeros((len(self.inputs), len(self.inputs)), bool), self._silent()
         flags[: len(self._used), :by_default] = True
         flags[:, [place for place, j in enumerate(self._used) if j in silent]] = False
+        own_places = {j: place for place, j in enumerate(self._used)}
         for bend in self._bends:
-            flags[np.flatnonzero(np.isin(self._used, list(bend.spared))), self.places[bend]] = False
+            flags[[own_places[j] for j in bend.spared & own_places.keys()], self.places[bend]] = False
         if unvouched := self._choices.unvouched:
             is_vouched = np.array([unvouched.isdisjoint(term.inputs) for term in self.inputs])
             flags[np.ix_(is_vouched, ~is_vouched)] = False
@@ -123,7 +124,8 @@ class Predictors:
                 flags[place] = False
                 flags[place, [self.places[term] for term in chosen[j]]] = True
         for place, term in enumerate(self.inputs):  # nothing predicts its own parts
-            flags[[self.places[variable(j)] for j in term.inputs], place] = False
+            for j in term.inputs:
+                flags[own_places[j], place] = False
         return flags
 
     def knows(self, j: int, term: Expression, is_sampled: bool) -> bool:

@@ -1,5 +1,6 @@
 """Handing chains to the kernels."""
 
+import math
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
@@ -76,7 +77,7 @@ def check_size(plan: Plan, names: list[str], has_holes: Flags) -> None:
     """Refuse a model that is past its imputer's limit."""
     for j in np.flatnonzero(has_holes).tolist():
         limit = IMPUTERS.records[plan.imputers[j]].most_coefficients
-        if (coefficients := coefficients_of(plan, j)) > limit:
+        if limit < math.inf and (coefficients := coefficients_of(plan, j)) > limit:
             raise InputError(
                 f"imputing the {plan.levels[j]} levels of {names[j]!r} takes {coefficients:,} coefficients "
                 f"and the limit is {limit:,}; merge levels, name fewer predictors for it, or carry it"
@@ -102,7 +103,7 @@ def chains_a_call(plan: Plan, rows: int, iterations: int) -> int:
     """How many plain chains one call should run, so that they are laid out only once."""
     if plan.levels.max() >= _MANY_LEVELS or not _QUICK_IMPUTERS.issuperset(plan.imputers.tolist()):
         return 1
-    return max(int(_CALL_PRODUCTS / (rows * int(_widths(plan).sum()) ** 2 * iterations)), 1)
+    return max(int(_CALL_PRODUCTS / (rows * int(_widths(plan).sum()) ** 2 * iterations)), 2)
 
 
 def load_imputers(plan: Plan, has_holes: Flags) -> None:
