@@ -39,7 +39,7 @@ def as_numbers(series: pd.Series) -> Floats:
 
 def count_observed(series: pd.Series) -> int:
     """As `Series.count`, which takes several times as long."""
-    return len(series) - np.count_nonzero(series.array.isna())
+    return len(series) - int(np.count_nonzero(series.array.isna()))
 
 
 def as_times(days: Floats, like: pd.Series) -> pd.Series:

@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-_LARGEST_KEPT_BYTES = 2**24
+_LARGEST_KEPT_BYTES = 32_000_000  # from a larger block, it learns nothing
 
 
 @functools.cache

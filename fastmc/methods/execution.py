@@ -2,20 +2,19 @@
 
 import functools
 import itertools
-import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
+from multiprocessing.pool import ThreadPool
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from fastmc.core.heap import keep_freed_arrays
 from fastmc.core.progress import Progress
 from fastmc.core.workers import worker_count
 from fastmc_kernels.compiler.jit import Generator
 from fastmc_kernels.sampling.streams import NO_STATES, States
 
 _WORKING_BYTES = 700e6  # for all running chains, unless the user sets `workers`
-_MOST_RETAINED = 32e6  # bytes; the size of a freed block beyond which glibc learns nothing from it
 _BEFORE_THE_CHAINS = 2**32 - 2  # the number of a stream that no chain has
 
 Result = TypeVar("Result")
@@ -111,7 +110,7 @@ class TableExecution(Execution):
             some = slice(call.start * together, min(call.stop * together, chains.m))
             return work(_stream(call.start, self.seed), some)
 
-        _retain_freed_memory(chains.bytes_each)
+        keep_freed_arrays()
         self._progress.expect(count)
         for threads, numbers in itertools.groupby(range(count), lambda i: self._threads_for(chains, i)):
             calls = _in_calls(list(numbers), chains.most_a_call, max(threads, 1))
@@ -123,43 +122,10 @@ class TableExecution(Execution):
         return np.array([_bits(i, self.seed).state["state"]["state"] for i in range(some.start, some.stop)])
 
 
-def _retain_freed_memory(size: float) -> None:
-    """Let each chain reuse the pages of those before it and of their planning: it spares a tenth of its time.
-
-    glibc gives freed memory back to the system once it exceeds twice the largest block that it has freed.
-    So such a block is made and dropped here. It is never written to, and costs nothing elsewhere.
-    """
-    if size < 2 * _MOST_RETAINED:
-        np.empty(int(min(4 * size, _MOST_RETAINED)), np.uint8)
-
-
 def _in_order(run: Callable[[range], Result], calls: list[range], threads: int) -> Iterator[Result]:
-    """The caller only waits for its daemon threads, so Ctrl-C need not wait for a kernel.
-
-    A pool would start threads for itself too. They take turns at glibc's heaps, so each call got cold pages.
-    """
+    """The caller only waits for its daemon threads, so Ctrl-C need not wait for a kernel."""
     if not threads:
         yield from map(run, calls)
         return
-    futures = {call: Future[Result]() for call in calls}
-    waiting = iter(calls)
-
-    def serve() -> None:
-        for call in waiting:
-            if futures[call].set_running_or_notify_cancel():
-                try:
-                    futures[call].set_result(run(call))
-                except BaseException as error:
-                    futures[call].set_exception(error)
-
-    workers = [threading.Thread(target=serve, daemon=True) for _ in calls[:threads]]
-    try:
-        for worker in workers:
-            worker.start()
-        for future in futures.values():
-            yield future.result()
-    finally:
-        for future in futures.values():
-            future.cancel()
-    for worker in workers:
-        worker.join()
+    with ThreadPool(min(threads, len(calls))) as pool:
+        yield from pool.imap(run, calls)

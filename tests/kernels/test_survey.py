@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose
 
 from fastmc.core.batch import Batch
@@ -6,10 +7,12 @@ from fastmc.core.columns import Column
 from fastmc.methods.mi.dependencies import Dependencies
 from fastmc_kernels import default_plan
 from fastmc_kernels.batches import survey_batch
+from fastmc_kernels.chained.feedback import feedback_sweeps
 from fastmc_kernels.chained.mixing import needed_sweeps
 from fastmc_kernels.chained.schedule import nested_schedule
 from fastmc_kernels.chained.survey import UNSURE
 from fastmc_kernels.numerics.correlations import correlation
+from fastmc_kernels.numerics.thinning import sampled_rows
 from tests.reference import mixing
 
 
@@ -39,6 +42,35 @@ def test_sweeps_agree_with_the_reference():
             assert needed_sweeps(precision, sample, np.zeros(p, np.int64), len(data), at_least) == at_least
     assert len(found) > 200
     assert len(set(found)) > 10
+
+
+def test_the_models_sweeps_agree_with_the_reference():
+    rng, found = np.random.default_rng(4), []
+    for _ in range(200):
+        data, at_least = correlated(rng), rng.choice([1, 5])
+        data[np.arange(len(data)), rng.integers(data.shape[1], size=len(data))] *= rng.choice([1, np.nan])
+        if np.linalg.eigvalsh(matrix := correlation(data.T.copy()))[0] > 0 and data.shape[1] > 2:
+            found.append(feedback_sweeps(matrix.copy(), data.T.copy(), len(data), at_least))
+            assert found[-1] == mixing.feedback_sweeps(data, at_least)
+    assert len(found) > 80
+    assert len(set(found)) > 10
+
+
+def test_dropout_needs_no_sweeps_for_its_models():
+    rng = np.random.default_rng(5)
+    data = rng.normal(size=(6, 500)).cumsum(axis=0)
+    matrix = np.corrcoef(data)
+    data[np.arange(6)[:, None] > rng.integers(6, size=500)] = np.nan
+    assert feedback_sweeps(matrix, data, 500, 1) == 1
+
+
+@pytest.mark.parametrize("n", [0, 1, 2000, 2001, 6000, 10_000, 30_000, 123_457])
+def test_a_sample_of_rows_sees_groups_that_take_turns(n):
+    rows = sampled_rows(n, 2000)
+    assert min(n, 1000) <= len(rows) <= min(n, 2000)
+    assert (np.diff([-1, *rows, n]) > 0).all()
+    for groups in range(2, 13) if n > 1 else ():
+        assert_allclose(np.bincount(rows % groups) / len(rows), 1 / groups, rtol=0.25)
 
 
 def related(rng):

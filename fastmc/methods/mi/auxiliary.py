@@ -15,6 +15,7 @@ from fastmc.methods.mi.bends import find_bends
 from fastmc.methods.mi.linear_search import sum_by_holes
 from fastmc_kernels.chained.helpers import choose_helpers, standardised_rows
 from fastmc_kernels.compiler.jit import Integers
+from fastmc_kernels.numerics.thinning import sampled_rows
 
 MOST_IMPUTED_LEVELS = 20  # of a factor that only helps; with more, its holes count as a level
 _ROWS_PER_COEFFICIENT = 10
@@ -47,10 +48,9 @@ def effective_rows(batch: Batch, j: int) -> Integers:
 def choose_auxiliary(batch: Batch, candidates: Sequence[int], own: Collection[int]) -> list[int]:
     """One replication's candidates that tell more than chance of the `own` columns or of their holes."""
     columns, members = batch.columns, sorted({*candidates, *own})
-    size = sum(width(columns[j]) for j in candidates) * batch.values.shape[2]
-    step = -(-size // _MOST_VALUES) | 1
-    values = np.ascontiguousarray(batch.values[0, :, ::step])
-    observed = np.ascontiguousarray(batch.observed[0, :, ::step])
+    height = max(sum(width(columns[j]) for j in candidates), 1)
+    cases = sampled_rows(batch.values.shape[2], _MOST_VALUES // height)
+    values, observed = batch.values[0].take(cases, axis=1), batch.observed[0].take(cases, axis=1)
     rows = [(j, level) for j in members for level in range(1, columns[j].levels) or [np.nan]]
     owners, levels = np.array([j for j, _ in rows], np.int64), np.array([level for _, level in rows], float)
     design = standardised_rows(values, observed, owners, levels)

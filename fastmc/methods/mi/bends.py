@@ -42,9 +42,9 @@ def _shared_out(pairs: Integers, is_driver: Flags, targets: Integers) -> list[Be
     """
     needs = Counter(map(tuple, pairs[pairs[..., 0] != NO_BEND].tolist()))
     shared, bends = dict(needs.most_common(_MOST_SHARED)), []
-    for pair in sorted(needs):
-        is_driven = is_driver[:, [j for j in pair if j != LOGARITHM]].any(axis=1)
-        bends.append(Bend.of(*pair, spared=() if pair in shared else targets[~is_driven].tolist()))
+    for a, b in sorted(needs):
+        is_driven = is_driver[:, [b] if a == LOGARITHM else [a, b]].any(axis=1)
+        bends.append(Bend.of(a, b, spared=() if (a, b) in shared else targets[~is_driven].tolist()))
     return bends
 
 

@@ -17,8 +17,9 @@ from fastmc.methods.mi.tails import find_tails
 from fastmc_kernels import IMPUTERS, Plan
 from fastmc_kernels.chained.chain import Schedule
 from fastmc_kernels.chained.schedule import nested_schedule
-from fastmc_kernels.chained.survey import MOST_PLAIN_SWEEPS, blind_spots, thinning
+from fastmc_kernels.chained.survey import MOST_PLAIN_SWEEPS, blind_spots
 from fastmc_kernels.compiler.jit import Flags, Floats, Integers
+from fastmc_kernels.numerics.thinning import SURVEYED_ROWS, sampled_rows
 
 _RELATED = 0.5  # a partial correlation, below which five sweeps mix well
 _PAIRS_PER_COLUMN = 5  # of the closest; more arise only among columns too many for a block
@@ -91,11 +92,11 @@ class Planner:
             np.flatnonzero(self._families == f).tolist() for f in np.unique(self._families[self._in_block])
         ]
 
-    def for_pilot(self, data: Batch) -> tuple[Batch, Schedule, int]:
-        """Every so many rows, their steps, and how many: just those that `arrange` reads, if they suffice."""
-        step = thinning(self._holes.shape[1])
-        if step > 1:
-            sample = Batch(data.columns, data.values[..., ::step].copy(), data.observed[..., ::step].copy())
+    def for_pilot(self, data: Batch, may_sample: bool) -> tuple[Batch, Schedule, Integers | slice]:
+        """Some rows, their steps and their numbers: just those that `arrange` reads, if they suffice."""
+        rows = sampled_rows(self._holes.shape[1], SURVEYED_ROWS)
+        if may_sample and len(rows) < self._holes.shape[1]:
+            sample = Batch(data.columns, data.values.take(rows, axis=2), data.observed.take(rows, axis=2))
             coefficients = self._plan.predictors @ np.maximum(self._plan.levels - 1, 1)
             if all(
                 not sample.observed[0, j].all() and bearable(effective_rows(sample, j))[0] >= coefficients[j]
@@ -103,17 +104,22 @@ class Planner:
             ):
                 thinned = copy.copy(self)
                 thinned._values, thinned._holes = sample.values[0], ~sample.observed[0]
-                return sample, thinned.schedule(), step
-        return data, self.schedule(), 1
+                return sample, thinned.schedule(), rows
+        return data, self.schedule(), slice(None)
 
-    def arrange(self, completed: Floats, at_least: int) -> int:
-        """Form the blocks that a completed data set calls for; returns the sweeps that are needed then."""
-        p, holes, levels = self._p, self._holes[: self._p], self._plan.levels[: self._p]
-        predicts = self._plan.predictors[self._holes.any(axis=1), :p].sum(axis=0) > 0
-        overall = Closeness(completed, holes, levels, predicts)
+    def closeness(self, completed: Floats, without: Collection[int] = ()) -> Closeness:
+        """Of the columns that predict any holes."""
+        p = self._p
+        predicts = np.array(self._plan.predictors[self._holes.any(axis=1), :p].any(axis=0))
+        predicts[list(without)] = False
+        return Closeness(completed, self._holes[:p], self._plan.levels[:p], predicts)
+
+    def arrange(self, completed: Floats, overall: Closeness, at_least: int) -> int:
+        """Form the blocks that a completed data set calls for; returns the sweeps that its rows need then."""
+        p, holes = self._p, self._holes[: self._p]
         # Siblings are drawn without their ancestors, so only what ties them otherwise counts.
-        is_parent = self._nested.left_out[:, :p].any(axis=0)
-        siblings = Closeness(completed, holes, levels, predicts & ~is_parent) if is_parent.any() else overall
+        parents = np.flatnonzero(self._nested.left_out[:, :p].any(axis=0)).tolist()
+        siblings = self.closeness(completed, without=parents) if parents else overall
 
         def needed() -> int:
             alone = np.where(self._in_block, self._families, np.arange(len(self._families)))

@@ -136,7 +136,7 @@ class ChainRun:
         model, related, at_least = self._model, self._needed, self._asked or self._model.least_sweeps
         if self._planned:
             with calling_back(model.imputers):
-                related = np.array([self._planned.arrange(execution.rng, at_least)])
+                related = np.array([self._planned.arrange(execution.rng, at_least, self._asked is not None)])
             self._result.note(self._own.start, self._planned.notes)
         needed = related
         if model.target and model.samplers:

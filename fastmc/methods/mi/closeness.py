@@ -4,10 +4,13 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from fastmc.methods.mi.linear_search import precision_of
+from fastmc.methods.mi.linear_search import inverse_of
+from fastmc_kernels.chained.feedback import feedback_sweeps
 from fastmc_kernels.chained.mixing import needed_sweeps
-from fastmc_kernels.chained.survey import thinned_design, thinning
+from fastmc_kernels.chained.survey import thinned_design
 from fastmc_kernels.compiler.jit import Flags, Floats, Integers
+from fastmc_kernels.numerics.correlations import correlation
+from fastmc_kernels.numerics.thinning import SURVEYED_ROWS, sampled_rows
 
 _FLOOR = 1e-4  # of the correlations' eigenvalues
 
@@ -24,7 +27,8 @@ class Closeness:
         self._sample = np.ascontiguousarray(thinned_design(completed, ~holes, levels)[0][taken, :n])
         # With nearly as many columns as rows, a chain drifts toward a relation that the data do not have.
         floor = max(_FLOOR, (np.count_nonzero(taken) / (2 * n)) ** 2)
-        self._precision = precision_of(design[taken, :n], floor) if taken.any() else np.empty((0, 0))
+        self._correlations = correlation(np.ascontiguousarray(design[taken, :n]))
+        self._precision = inverse_of(self._correlations, floor) if taken.any() else np.empty((0, 0))
 
     def sweeps(self, blocks: Integers, tails: Mapping[int, Flags], at_least: int) -> int:
         """A column with `tails` is there twice: with its gaps, and in one block of all with its tails."""
@@ -32,13 +36,18 @@ class Closeness:
         precision, sample, blocks = self._precision, self._sample, blocks[self._owners]
         if len(twice):
             variables = np.concatenate([np.arange(len(sample)), twice])
-            in_tail = np.array([tails[j][:: thinning(self._cases)] for j in self._owners[twice].tolist()])
+            rows = sampled_rows(self._cases, SURVEYED_ROWS)
+            in_tail = np.array([tails[j][rows] for j in self._owners[twice].tolist()])
             precision, sample = precision[np.ix_(variables, variables)], sample[variables]
             sample[twice] = np.where(in_tail, 0.0, sample[twice])
             sample[-len(twice) :] = np.where(in_tail, np.nan, 0.0)
             sample = np.tile(sample, 2)  # so that the rows are no scarcer beside the variables
             blocks = np.concatenate([blocks, np.full(len(twice), self._columns)])
         return needed_sweeps(precision, sample, blocks, self._cases, at_least)
+
+    def feedback_sweeps(self) -> int:
+        """Those that the models need, which no block makes fewer."""
+        return feedback_sweeps(self._correlations, self._sample, self._cases, 1)
 
     def strengths(self) -> Floats:
         """Each pair of columns' partial correlation, less what chance gives; a factor's is canonical."""

@@ -12,6 +12,7 @@ from fastmc.methods.mi.dependencies import Dependencies
 from fastmc.methods.mi.model import ImputationModel
 from fastmc.methods.mi.running import Outcome, Pilot, Runner, combined, run_pilot
 from fastmc_kernels import OK
+from fastmc_kernels.chained.mixing import MOST_ITERATIONS
 from fastmc_kernels.compiler.jit import Floats, Generator, Integers
 
 _PILOT_SWEEPS = 5
@@ -62,30 +63,46 @@ class PlannedChains:
         values.put(np.flatnonzero(holes), imputed[: np.count_nonzero(holes)])
         return values
 
-    def arrange(self, rng: Generator, at_least: int) -> int:
-        """Plan the steps; returns the sweeps that they need.
+    def _run_pilot(self, rng: Generator, sweeps: int) -> Floats | None:
+        """The data as one chain completes them, in the rows that the planner reads; None if it fails."""
+        may_sample = not (self._model.choices.knowledge or self._model.effects)  # which go by row
+        sample, schedule, rows = self._planner.for_pilot(self.data, may_sample)
+        pilot = run_pilot(
+            lambda own, *rest: self._run(own, self.plan, schedule, sample, *rest), rng, sample, sweeps
+        )
+        if pilot.outcome.status[0] != OK:
+            return None
+        self._pilot, completed = pilot if sample is self.data else None, np.zeros(self._missing.shape)
+        completed[:, rows] = self._filled(sample, pilot.values[0, 0])
+        return completed
+
+    def _plan_by_pilots(self, rng: Generator, at_least: int, is_fixed: bool) -> int:
+        sweeps, before = _PILOT_SWEEPS, self.schedule
+        if (completed := self._run_pilot(rng, sweeps)) is None:
+            return at_least
+        closeness = self._planner.closeness(completed)
+        for_rows, for_models = (
+            self._planner.arrange(completed, closeness, at_least),
+            closeness.feedback_sweeps(),
+        )
+        self.schedule = self._planner.schedule()
+        if not all(map(np.array_equal, before, self.schedule)):
+            self._pilot = None
+        # A pilot that was far too short shows the relations as weaker than they are.
+        while not is_fixed and 2 * sweeps < for_models < MOST_ITERATIONS:
+            sweeps = for_models
+            if (completed := self._run_pilot(rng, sweeps)) is not None:
+                for_models = max(for_models, self._planner.closeness(completed).feedback_sweeps())
+        return max(for_rows, for_models)
+
+    def arrange(self, rng: Generator, at_least: int, is_fixed: bool) -> int:
+        """Plan the steps; returns the sweeps that they need, or only roughly if their number `is_fixed`.
 
         A pilot chain shows how the columns are related. Correlations from incomplete rows are too noisy.
         """
         needed, has_holes = at_least, np.logical_not(self.data.observed[0].all(axis=1))
         if np.count_nonzero(has_holes) > 1:
-            if self._model.choices.knowledge or self._model.effects:  # which go by row
-                sample, schedule, step = self.data, self.schedule, 1
-            else:
-                sample, schedule, step = self._planner.for_pilot(self.data)
-            pilot = run_pilot(
-                lambda own, *rest: self._run(own, self.plan, schedule, sample, *rest),
-                rng,
-                sample,
-                _PILOT_SWEEPS,
-            )
-            if pilot.outcome.status[0] == OK:
-                completed = np.zeros(self._missing.shape)
-                completed[:, ::step] = self._filled(sample, pilot.values[0, 0])
-                needed = self._planner.arrange(completed, at_least)
-                self.schedule = self._planner.schedule()
-                if step == 1 and all(map(np.array_equal, schedule, self.schedule)):
-                    self._pilot = pilot
+            needed = self._plan_by_pilots(rng, at_least, is_fixed)
         for members in self._planner.blocks:
             self.notes.append(
                 f"{self._names(members)} are closely related, so each row's holes were drawn as a block"
@@ -111,7 +128,8 @@ class PlannedChains:
 
     def pilot_as_chain(self, sweeps: int) -> Pilot | None:
         """The pilot, if it did just what a chain of so many sweeps would."""
-        return self._pilot if sweeps == _PILOT_SWEEPS and not self.changes_values else None
+        pilot = self._pilot
+        return pilot if pilot and pilot.trace.shape[1] == sweeps and not self.changes_values else None
 
     def _draw_one(self, rng: Generator, iterations: Integers, out: Floats, trace: Floats) -> Outcome:
         drawn = np.empty((1, 1, self.data.most_missing()))

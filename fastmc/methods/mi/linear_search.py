@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from fastmc_kernels.chained.survey import RIDGE, SPARE_ROWS, screening, thinning
+from fastmc_kernels.chained.survey import RIDGE, SPARE_ROWS, screening
 from fastmc_kernels.compiler.jit import Flags, Floats, Integers
 from fastmc_kernels.numerics.correlations import correlation
+from fastmc_kernels.numerics.thinning import SURVEYED_ROWS, sampled_rows
 
 EXACT = 1e-11  # the share of a column's variance that the others may leave unexplained
 _MOST_ROWS = 20_000  # in which a target is tested
@@ -20,14 +21,14 @@ def _complete(values: Floats) -> Floats:
     return values[:, ~np.isnan(values.sum(axis=0))]
 
 
-def _inverse(matrix: Floats, floor: float) -> Floats:
+def inverse_of(matrix: Floats, floor: float) -> Floats:
     roots, vectors = np.linalg.eigh(matrix)
     return vectors / np.maximum(roots, floor) @ vectors.T
 
 
 def precision_of(values: Floats, floor: float = RIDGE) -> Floats:
     """The inverse correlation matrix: 1 / its diagonal is each column's unexplained share."""
-    return _inverse(correlation(np.ascontiguousarray(values)), floor)
+    return inverse_of(correlation(np.ascontiguousarray(values)), floor)
 
 
 def _needed(values: Floats, tolerance: float) -> list[int]:
@@ -62,20 +63,20 @@ def _confirm(values: Floats, members: list[int], tolerance: float) -> Relation |
 
 
 def thinned(values: np.ndarray, pool: Integers | list[int]) -> np.ndarray:
-    """These columns, in evenly spaced rows."""
-    return values[:, :: thinning(values.shape[1])][pool]
+    """These columns, in a sample of the rows."""
+    return values.take(sampled_rows(values.shape[1], SURVEYED_ROWS), axis=1)[pool]
 
 
 def _screen(sample: Floats) -> tuple[Floats, float]:
     """A precision matrix, and the unexplained share below which it makes a column suspect."""
     matrix, floor, suspect = screening(np.ascontiguousarray(sample))
-    return _inverse(matrix, floor), suspect
+    return inverse_of(matrix, floor), suspect
 
 
 def _leading_complete(values: Floats, seen: Flags, ranked: Integers) -> Floats:
     """As many of the first columns as leave enough complete rows, in those rows."""
     rows = np.flatnonzero(seen[ranked[0]])
-    rows, size = rows[:: -(-len(rows) // _MOST_ROWS) | 1], 0
+    rows, size = rows[sampled_rows(len(rows), _MOST_ROWS)], 0
     for column in ranked.tolist():
         fewer = rows.compress(seen[column].take(rows))
         if len(fewer) < 1.5 * size + SPARE_ROWS:
@@ -106,7 +107,7 @@ def _plain_sum(values: Floats, total: int, offered: Integers, means: Floats) -> 
     """Guess which columns add up to the total, and test that. A guess needs no rows to fit weights to."""
     rows = np.flatnonzero(~np.isnan(values[total]))
     members = np.append(offered, total)
-    design = values.take(rows[:: thinning(len(rows))], axis=1)[members]
+    design = values.take(rows[sampled_rows(len(rows), SURVEYED_ROWS)], axis=1)[members]
     design -= means[members, None]
     holes = np.isnan(design)
     design.put(np.flatnonzero(holes), 0.0)  # a mask is several times slower

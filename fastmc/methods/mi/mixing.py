@@ -18,7 +18,7 @@ Traces = Mapping[str, Floats]  # by column: (chains, iterations, 2), the mean an
 def sweeps_note(needed: int, asked: int | None, is_related: bool = True) -> str:
     outcome = "took" if asked is None else f"may be biased at {asked} and need about"
     cause = (
-        "closely related columns are missing together"
+        "related columns are missing together or in turn"
         if is_related
         else "many rows lack a term of the analysis"
     )

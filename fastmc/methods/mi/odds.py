@@ -15,12 +15,13 @@ from fastmc_kernels import Kind
 from fastmc_kernels.chained.helpers import standardised_rows
 from fastmc_kernels.compiler.jit import Flags, Floats
 from fastmc_kernels.imputers.proportionality import odds_misfit
+from fastmc_kernels.numerics.thinning import sampled_rows
 
 # The chance of any false alarm among an analysis's own columns, and among the others.
 _FALSE_AMONG_OWN, _FALSE_ELSEWHERE = 0.02, 0.005
 _MATERIAL = 0.015  # above the misfit of a logit to levels that were cut from a normal variable
 _STRONG, _MOST_STRONG = 0.5, 2  # the correlation of a predictor that a row must have, and how many such
-_MOST_ROWS = 20_000  # more are thinned
+_MOST_ROWS = 40_000  # more are thinned
 
 
 def ordered_by_default(setting: Setting, choices: Choices) -> frozenset[int]:
@@ -58,9 +59,8 @@ class OddsCheck:
 
     def misfits(self, batch: Batch, r: int) -> dict[int, float]:
         """Each target's largest misfit that is beyond chance in replication r, or 0."""
-        step, found = batch.values.shape[2] // _MOST_ROWS | 1, {}
-        values = np.ascontiguousarray(batch.values[r, :, ::step])
-        observed = np.ascontiguousarray(batch.observed[r, :, ::step])
+        cases, found = sampled_rows(batch.values.shape[2], _MOST_ROWS), {}
+        values, observed = batch.values[r].take(cases, axis=1), batch.observed[r].take(cases, axis=1)
         design = standardised_rows(values, observed, self._owners, self._levels)
         for j, critical in zip(self._targets, self._critical, strict=True):
             if not batch.observed[r, j].all():

@@ -1,4 +1,4 @@
-"""How many sweeps a chain needs to forget its random start."""
+"""How many sweeps the holes of one row need to forget their random start."""
 
 import math
 
@@ -7,6 +7,7 @@ import numpy as np
 from fastmc_kernels.compiler.jit import Floats, Integers, kernel, routine, setup
 from fastmc_kernels.compiler.lanes import zero_rows
 from fastmc_kernels.numerics.linalg import cholesky
+from fastmc_kernels.numerics.thinning import sampled_rows
 
 MOST_ITERATIONS = 200
 _MIXING_ROWS = 48
@@ -29,28 +30,30 @@ def _sweeps_for(roots: Floats, tolerated: float, at_least: int) -> int:
 
 
 @setup
-def rows_with_several_blocks(sample: Floats, n: int, blocks: Integers) -> Integers:
-    """Those with holes in more than one block. There are none if the cases are too few to judge by."""
+def _rows_with_several_blocks(sample: Floats, n: int, blocks: Integers) -> Integers:
+    """Those with holes in more than one block."""
     rows, size = np.empty(n + 1, np.int64), 0
-    if n >= 2 * len(sample):
-        for i in range(n):
-            last, several = -1, False
-            for j in range(len(sample)):
-                if math.isnan(sample[j, i]):
-                    several |= last >= 0 and blocks[j] != last
-                    last = blocks[j]
-            rows[size] = i
-            size += several
+    for i in range(n):
+        last, several = -1, False
+        for j in range(len(sample)):
+            if math.isnan(sample[j, i]):
+                several |= last >= 0 and blocks[j] != last
+                last = blocks[j]
+        rows[size] = i
+        size += several
     return rows[:size]
 
 
 @setup
 def sweeps_by_bisection(
-    precision: Floats, sample: Floats, n: int, blocks: Integers, rows: Integers, cases: int, at_least: int
+    precision: Floats, sample: Floats, n: int, blocks: Integers, cases: int, at_least: int
 ) -> int:
     """Each chosen row's least eigenvalue is bracketed, until the brackets settle the answer."""
-    p, step = len(sample), -(-len(rows) // _MIXING_ROWS)
-    chosen = -(-len(rows) // step)
+    rows = _rows_with_several_blocks(sample, n, blocks)
+    if len(rows) == 0:
+        return at_least
+    p, picks = len(sample), sampled_rows(len(rows), _MIXING_ROWS)
+    chosen = len(picks)
     # What remains of the start, averaged over all rows, must be small beside a standard error.
     tolerated = min(0.01, 0.1 / math.sqrt(cases)) * n / len(rows)
     low, high, holes = np.zeros(chosen), np.ones(chosen), np.empty(p + 1, np.int64)
@@ -60,7 +63,7 @@ def sweeps_by_bisection(
             size, middle = 0, 0.5 * (low[r] + high[r])
             for j in range(p):
                 holes[size] = j
-                size += math.isnan(sample[j, rows[r * step]])
+                size += math.isnan(sample[j, rows[picks[r]]])
             for a in range(size):
                 for b in range(a, size):
                     share = 1.0 - middle if blocks[holes[a]] == blocks[holes[b]] else 1.0
@@ -83,5 +86,6 @@ def needed_sweeps(precision: Floats, sample: Floats, blocks: Integers, cases: in
     least eigenvalue of the holes' precision matrix, relative to its diagonal blocks.
     """
     n = sample.shape[1]
-    rows = rows_with_several_blocks(sample, n, blocks)
-    return sweeps_by_bisection(precision, sample, n, blocks, rows, cases, at_least) if len(rows) else at_least
+    if n < 2 * len(sample):  # too few to judge by
+        return at_least
+    return sweeps_by_bisection(precision, sample, n, blocks, cases, at_least)

@@ -7,12 +7,14 @@ import math
 
 import numpy as np
 
-from fastmc_kernels.chained.mixing import MOST_ITERATIONS, rows_with_several_blocks, sweeps_by_bisection
+from fastmc_kernels.chained.feedback import sweeps_for_feedback
+from fastmc_kernels.chained.mixing import MOST_ITERATIONS, sweeps_by_bisection
 from fastmc_kernels.chained.plan import Plan
 from fastmc_kernels.chained.schedule import NO_PARENT, nest
-from fastmc_kernels.compiler.jit import Flags, Floats, Integers, inlined, kernel, routine, setup
+from fastmc_kernels.compiler.jit import Flags, Floats, Integers, kernel, routine, setup
 from fastmc_kernels.compiler.lanes import zero_rows
 from fastmc_kernels.numerics.correlations import inverse_above, padded_copy, pairwise
+from fastmc_kernels.numerics.thinning import SURVEYED_ROWS, sampled_rows
 
 UNSURE = -1
 MOST_PLAIN_SWEEPS = 20  # past these, blocks pay
@@ -23,15 +25,6 @@ NEAR = (
     0.02  # the share of a column's variance that others leave unexplained, where it is nearly their function
 )
 _SUSPECT = 0.25  # the same by pairwise correlations, which are noisy
-_SAMPLE = 2000
-
-
-def thinning(n: int) -> int:
-    """The step between sampled rows. It is odd, so that alternating groups are both seen."""
-    return -(-n // _SAMPLE) | 1
-
-
-_thinning = inlined(thinning)
 
 
 @setup
@@ -186,26 +179,34 @@ def _chains_of(parents: Integers, order: Integers) -> Integers:
     return blocks
 
 
+@routine
+def _are_one_chain(chains: Integers, columns: Integers) -> bool:
+    others = 0
+    for j in columns:
+        others += chains[j] != chains[columns[0]]
+    return others == 0
+
+
 @kernel
 def thinned_design(values: Floats, observed: Flags, levels: Integers) -> tuple[Floats, Integers, int]:
-    """The numeric and binary columns, then the others' dummies, in evenly spaced cases, with NaN for holes.
+    """The numeric and binary columns, then the others' dummies, in the sampled cases, with NaN for holes.
 
     Also returns each row's column, and the number of cases, past which the rows are padded.
     """
-    step, height = _thinning(values.shape[1]), 0
+    cases, height = sampled_rows(values.shape[1], SURVEYED_ROWS), 0
     for count in levels:
         if count <= MOST_SURVEYED_LEVELS:
             height += max(count - 1, 1)
-    n, row = -(-values.shape[1] // step), 0
+    n, row = len(cases), 0
     sample, owners = zero_rows(height, n), np.empty(height, np.int64)
     for takes_dummies in (False, True):
         for j in range(len(levels)):
             if (levels[j] > 2) != takes_dummies or levels[j] > MOST_SURVEYED_LEVELS:
                 continue
             for level in range(1, max(levels[j], 2)):
-                for i in range(n):
-                    value = 1.0 * (values[j, i * step] == level) if takes_dummies else values[j, i * step]
-                    sample[row, i] = value if observed[j, i * step] else math.nan
+                for i, case in enumerate(cases):
+                    value = 1.0 * (values[j, case] == level) if takes_dummies else values[j, case]
+                    sample[row, i] = value if observed[j, case] else math.nan
                 owners[row] = j
                 row += 1
     return sample, owners, n
@@ -237,11 +238,12 @@ def survey(values: Floats, observed: Flags, plan: Plan, anchored: Flags, p: int,
         numeric += levels[j] <= 2
     if _may_be_linear(sample[:numeric], n, has_holes):
         return UNSURE
-    rows = rows_with_several_blocks(sample, n, blocks)
-    if len(rows) == 0:
+    if n < 2 * len(sample) or _are_one_chain(chains, order):
         return at_least
-    precision = inverse_above(pairwise(sample, n), 1.0 / MOST_ITERATIONS)
+    correlations = pairwise(sample, n)
+    precision = inverse_above(correlations, 1.0 / MOST_ITERATIONS)
     if len(precision) == 0:
         return UNSURE
-    needed = sweeps_by_bisection(precision, sample, n, blocks, rows, values.shape[1], at_least)
+    needed = sweeps_by_bisection(precision, sample, n, blocks, values.shape[1], at_least)
+    needed = sweeps_for_feedback(correlations, sample, n, values.shape[1], needed)
     return needed if needed <= max(at_least, MOST_PLAIN_SWEEPS) else UNSURE

@@ -10,22 +10,33 @@ from fastmc_kernels.numerics.linalg import cholesky, dot, solve_lower, weighted_
 
 
 @setup
+def presence(values: Floats, n: int) -> tuple[Floats, Floats]:
+    """Of the first n cases of padded rows: 1 for each value that is there, and the cases of each pair."""
+    p = len(values)
+    seen, together = zero_rows(p, n), zero_rows(p, p)
+    for j in range(p):
+        for i in range(0, n, WIDTH):
+            store(seen, j, i, first_of(where(load(values, j, i) == load(values, j, i), 1.0, 0.0), n - i))
+    weighted_cross(seen, seen, None, n, together, 0, 0)
+    for a in range(p):
+        for b in range(a):
+            together[a, b] = together[b, a]
+    return seen, together
+
+
+@setup
 def pairwise(values: Floats, n: int) -> Floats:
     """Pairwise, of the first n cases of padded rows. A constant column is uncorrelated with the rest."""
     p = len(values)
-    centred, seen, out, pairs = zero_rows(p, n), zero_rows(p, n), zero_rows(p, p), zero_rows(p, p)
+    centred, out, (seen, pairs) = zero_rows(p, n), zero_rows(p, p), presence(values, n)
     for j in range(p):
-        sums = counts = splat(0.0)
+        sums = splat(0.0)
         for i in range(0, n, WIDTH):
-            value = load(values, j, i)
-            is_seen = first_of(where(value == value, 1.0, 0.0), n - i)
-            store(seen, j, i, is_seen)
-            sums, counts = sums + where(is_seen > 0.0, value, 0.0), counts + is_seen
-        mean = total(sums) / max(total(counts), 1.0)
+            sums += where(load(seen, j, i) > 0.0, load(values, j, i), 0.0)
+        mean = total(sums) / max(pairs[j, j], 1.0)
         for i in range(0, n, WIDTH):
             store(centred, j, i, where(load(seen, j, i) > 0.0, load(values, j, i) - mean, 0.0))
     weighted_cross(centred, centred, None, n, out, 0, 0)
-    weighted_cross(seen, seen, None, n, pairs, 0, 0)
     sd = np.empty(p)
     for j in range(p):
         sd[j] = math.sqrt(out[j, j] / max(pairs[j, j], 1.0)) + 1e-150
