@@ -1,12 +1,14 @@
 """Bias and coverage of the imputers in studies, and how they are chosen on a table."""
 
+from statistics import NormalDist
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import fastmc
 from fastmc.errors import InputError
-from tests.calibration import assert_calibrated
+from tests.calibration import assert_calibrated, fits
 from tests.methods.test_imputers import smoking
 from tests.studies import one_cell
 
@@ -117,3 +119,23 @@ def test_which_columns_an_imputer_takes():
     for column, imputer in (("g", "polr"), ("x", "poisson"), ("g", "il"), ("g", "norm-boot")):
         with pytest.raises(InputError, match=f"{imputer} cannot impute the .* column '{column}'"):
             fastmc.mice(data, methods={column: imputer})
+
+
+def mostly_zeros(rng, n=1500):
+    """Each is max(z - 0.8, 0), where the z correlate 0.4. Half of the values are missing."""
+    latent = 0.4**0.5 * rng.normal(size=(n, 1)) + 0.6**0.5 * rng.normal(size=(n, 4))
+    return pd.DataFrame(np.maximum(latent - 0.8, 0), columns=list("abcd")).mask(rng.random((n, 4)) < 0.5)
+
+
+def test_recipients_among_many_tied_donors_take_one_of_them():
+    mean = NormalDist().pdf(0.8) - 0.8 * NormalDist().cdf(-0.8)
+    assert_calibrated(fits(mostly_zeros, "a ~ 1", "Intercept", 150), mean, coverage=0.93)
+
+
+def test_a_note_says_when_the_rows_are_too_few_for_the_predictors():
+    rng = np.random.default_rng(1)
+    table = pd.DataFrame(rng.normal(size=(1000, 1)) + rng.normal(size=(1000, 30))).add_prefix("x")
+    table = table.mask(rng.random(table.shape) < 0.3)
+    for rows, is_noted in ((100, True), (1000, False)):
+        notes = fastmc.mice(table[:rows], m=1, seed=1).notes
+        assert any("too few rows for so many predictors" in note for note in notes) == is_noted

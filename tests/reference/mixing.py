@@ -31,7 +31,7 @@ def needed_sweeps(data, at_least):
 def feedback_sweeps(data, at_least):
     seen, p = ~np.isnan(data), data.shape[1]
     together = np.array([[np.sum(seen[:, a] & seen[:, b]) for a in range(p)] for b in range(p)])
-    ridge = [counts[counts > 0].min() ** -0.5 for counts in together]
+    ridge = [np.sum(1 / counts[counts > 0]) ** 0.5 for counts in together]
     precision = np.linalg.inv(pairwise_correlation(data) + np.diag(ridge))
     partial = precision / np.sqrt(np.outer(np.diag(precision), np.diag(precision)))
     shares = seen.astype(float)

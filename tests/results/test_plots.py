@@ -79,3 +79,11 @@ def test_zipper_thins_very_many_intervals_evenly(tmp_path):
     missed = (lines.get_colors()[:, :3] == 0).all(axis=1)
     assert len(missed) == 5000
     assert 1 - missed.mean() == pytest.approx(results.summary().coverage[0], abs=1 / 5000)
+
+
+@pytest.mark.parametrize("where", [{"term": "x1"}, None])
+def test_a_nested_loops_key_lies_within_the_figure(results, where):
+    figure = results.plot_nested_loop("emp_se", where)
+    figure.draw_without_rendering()
+    (key,) = figure.axes[-1].child_axes
+    assert 0 < key.bbox.y0 < key.bbox.y1 < figure.axes[-1].bbox.y0

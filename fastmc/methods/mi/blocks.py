@@ -13,6 +13,7 @@ import numpy as np
 from fastmc.core.batch import Batch
 from fastmc.methods.mi.auxiliary import bearable, effective_rows
 from fastmc.methods.mi.closeness import Closeness
+from fastmc.methods.mi.running import predictor_counts
 from fastmc.methods.mi.tails import find_tails
 from fastmc_kernels import IMPUTERS, Plan
 from fastmc_kernels.chained.chain import Schedule
@@ -97,7 +98,7 @@ class Planner:
         rows = sampled_rows(self._holes.shape[1], SURVEYED_ROWS)
         if may_sample and len(rows) < self._holes.shape[1]:
             sample = Batch(data.columns, data.values.take(rows, axis=2), data.observed.take(rows, axis=2))
-            coefficients = self._plan.predictors @ np.maximum(self._plan.levels - 1, 1)
+            coefficients = predictor_counts(self._plan)
             if all(
                 not sample.observed[0, j].all() and bearable(effective_rows(sample, j))[0] >= coefficients[j]
                 for j in np.flatnonzero(self._holes.any(axis=1)).tolist()

@@ -11,7 +11,7 @@ from fastmc.analysis.imputations import Imputations
 from fastmc.core.batch import Batch
 from fastmc.errors import InputError
 from fastmc.methods.execution import Execution
-from fastmc.methods.mi.adjustments import adjustment_notes, collinearity_notes
+from fastmc.methods.mi.adjustments import adjustment_notes, collinearity_notes, crowding_notes
 from fastmc.methods.mi.closer_look import PlannedChains
 from fastmc.methods.mi.clusters import Clusters
 from fastmc.methods.mi.mixing import mixing_notes, sweeps_note
@@ -208,4 +208,5 @@ class ChainRun:
         )
         if model.choices.baseline is None and outcome.status[0] == OK:
             result.note(0, collinearity_notes(self._data, outcome.adjusted[0]))
+            result.note(0, crowding_notes(self._data, self._plan))
             result.details = lambda r: Details(result.mixing_notes())

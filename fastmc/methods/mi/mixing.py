@@ -77,7 +77,7 @@ def mixing_notes(traces: Traces) -> list[str]:
         notes.append(
             f"the chains of {_listed(stuck)} have stayed near their random start, so their imputations "
             "cannot be trusted. Other columns nearly determine them: carry or drop the one that is derived "
-            "from the rest"
+            "from the rest, or name fewer predictors"
         )
     if slow:
         iterations = next(iter(traces.values())).shape[1]

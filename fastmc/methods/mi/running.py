@@ -68,6 +68,11 @@ def _widths(plan: Plan) -> Integers:
     return np.maximum(plan.levels - 1, 1)
 
 
+def predictor_counts(plan: Plan) -> Integers:
+    """The slopes in each column's model, for one of its levels."""
+    return plan.predictors @ _widths(plan)
+
+
 def coefficients_of(plan: Plan, j: int) -> int:
     """Of a model with slopes for each of the column's levels but the first."""
     widths = _widths(plan)

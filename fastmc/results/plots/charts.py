@@ -11,6 +11,7 @@ from matplotlib.colors import Normalize
 from matplotlib.figure import Figure
 from matplotlib.patches import StepPatch
 from matplotlib.ticker import LogFormatter, NullFormatter
+from matplotlib.transforms import ScaledTranslation, blended_transform_factory
 
 from fastmc.core.measure_names import SIGNED, TYPE_1_ERROR, Z_95, describe, own_measures
 from fastmc.errors import InputError
@@ -122,11 +123,13 @@ class Chart:
             self._value_axis(axes, means)
         cells, bottom = means[~places.duplicated()], panels.axes[-1, 0]
         if self.factors:
-            panel_inches = panels.figure.get_figheight() / (len(panels.axes) + 1)
-            if self.ax is not None:
-                panel_inches = bottom.bbox.height / panels.figure.dpi
-            height = KEY_INCHES * len(self.factors) / panel_inches
-            key = bottom.inset_axes((0, -height - 0.03, 1, height), xlim=edges[[0, -1]])
+            # Its height is in inches, so that the layout can make room for it whatever the panel's.
+            inches = panels.figure.dpi_scale_trans + ScaledTranslation(0, 0, bottom.transAxes)
+            below, height = (
+                blended_transform_factory(bottom.transAxes, inches),
+                KEY_INCHES * len(self.factors),
+            )
+            key = bottom.inset_axes((0, -height - 0.05, 1, height), transform=below, xlim=edges[[0, -1]])
             key.set_axis_off()
             key.set_ylim(-len(self.factors), 0)
             for depth, factor in enumerate(self.factors, 1):

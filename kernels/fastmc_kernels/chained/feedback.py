@@ -19,18 +19,18 @@ _JOINTLY = 2.0  # a hole's noise counts twice, for the slowest contrast involves
 
 
 @setup
-def _cautious_precision(correlations: Floats, together: Floats) -> Floats:
-    """Each variable gets noise the size of its correlations' standard error.
+def _cautious_precision(correlations: Floats, together: Floats, scale: float) -> Floats:
+    """Each variable gets noise the size of its correlations' joint error, in `scale` times the cases.
 
     No relation then looks closer than the data can show, although a long chain would drift toward one.
     """
     p = len(correlations)
     noisier = padded_copy(correlations[:, :p])
     for j in range(p):
-        fewest = max(together[j, j], 1.0)
+        squares = 0.0
         for cases in together[j, :p]:
-            fewest = min(fewest, cases or fewest)
-        noisier[j, j] += 1.0 / math.sqrt(fewest)
+            squares += 1.0 / (scale * cases) if cases else 0.0
+        noisier[j, j] += math.sqrt(squares)
     return inverse_above(noisier, 0.0)
 
 
@@ -59,7 +59,7 @@ def _informing_rows(precision: Floats, seen: Floats, n: int, together: Floats) -
 def sweeps_for_feedback(correlations: Floats, sample: Floats, n: int, cases: int, at_least: int) -> int:
     """`feedback_sweeps` for the first n cases of padded rows."""
     p, (seen, together) = len(sample), presence(sample, n)
-    precision = _cautious_precision(correlations, together)
+    precision = _cautious_precision(correlations, together, cases / n)
     if len(precision) == 0:  # they are not finite
         return at_least
     informing, needed = _informing_rows(precision, seen, n, together), 0.0

@@ -6,12 +6,12 @@ donor's value, and the nearest observed value is taken. Two steps serve recipien
 
 import math
 
-from fastmc_kernels.chained.chain import Chain, imputed, is_ignored, kept, observed_cases
+from fastmc_kernels.chained.chain import Chain, imputed, is_ignored, kept, missing_cases, observed_cases
 from fastmc_kernels.chained.imputer import Imputer, Room, Shape
 from fastmc_kernels.compiler.jit import Floats, Generator, inlined, routine, unsigned, view
-from fastmc_kernels.compiler.lanes import step_if
+from fastmc_kernels.compiler.lanes import WIDTH, count, load, step_if
 from fastmc_kernels.imputers.linear import linear_room
-from fastmc_kernels.imputers.pmm import fit_donors, fitted_means, match, recipient_means
+from fastmc_kernels.imputers.pmm import draw_means, fit_donors, fitted_means, recipient_means, take_donors
 from fastmc_kernels.kinds import Kind
 from fastmc_kernels.numerics.linalg import gather
 from fastmc_kernels.numerics.sorting import CASES, MARGIN, SORTED, SPARE, sort_keys
@@ -19,6 +19,7 @@ from fastmc_kernels.sampling.truncated import random_index
 from fastmc_kernels.status import OK, SINGULAR
 
 _NEAR = 0.1  # of sigma
+_CELL = 16  # more donors with one mean are enough for a bootstrap of their own
 _TAIL = 5  # the observed values whose spread shows how far a tail goes on
 _NEGLIGIBLE = 0.03  # of the standard error of the column's sum
 # Of a longer column's sorted values, it keeps so many at each end, and twice as many evenly between.
@@ -66,6 +67,27 @@ def _nearest(ordered: Floats, target: float) -> float:
         low, size = low + step_if(ordered[unsigned(low + half)] <= target, half), size - half
     below, above = ordered[low], ordered[low + 1]
     return below if target - below <= above - target else above
+
+
+@routine
+def _keep_in_cells(chain: Chain, j: int) -> None:
+    """A recipient whose predictors are those of many donors gets their mean, and so one of them.
+
+    By the drawn coefficients, all such recipients would land just beside them, and share a few others.
+    """
+    keys, cells, found = chain.pool.keys[SORTED][MARGIN:], chain.pool.keys[SPARE], 0
+    stop = chain.columns[j].observed - _CELL
+    for start in range(0, stop, WIDTH):
+        if count(load(keys, start) == load(keys, start + _CELL)):
+            for i in range(start, min(start + WIDTH, stop)):
+                if keys[i] == keys[i + _CELL] and (i == 0 or keys[i] != keys[i - 1]):
+                    cells[found], found = keys[i], found + 1
+    if found:
+        cells[found], fitted, means = math.inf, fitted_means(chain), recipient_means(chain)
+        for i, case in enumerate(missing_cases(chain, j)):
+            means[i] = (
+                fitted[case] if _nearest(cells[: found + 1], fitted[case]) == fitted[case] else means[i]
+            )
 
 
 @inlined
@@ -124,9 +146,12 @@ def _pass_on(rng: Generator, chain: Chain, j: int, side: int, excess: float, sig
 
 @inlined
 def draw(rng: Generator, chain: Chain, j: int) -> int:
-    sigma = match(rng, chain, j)
+    sigma = draw_means(rng, chain, j)
     if math.isnan(sigma):
         return SINGULAR
+    if chain.columns[j].delta == 0.0:
+        _keep_in_cells(chain, j)
+    take_donors(rng, chain, j)
     for side in (-1, 1):
         _reweigh_outermost(rng, chain, j, side)
     values, ordered, sd = imputed(chain, j), _sorted_values(chain, j), chain.rows[chain.columns[j].row].sd

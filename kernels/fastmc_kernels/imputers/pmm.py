@@ -45,28 +45,29 @@ def fit_donors(chain: Chain, j: int) -> int:
 
 
 @inlined
-def match(rng: Generator, chain: Chain, j: int) -> float:
-    """Give each recipient its donor's value; returns the drawn sigma, or NaN if that failed."""
-    column, values, drawn, means = (
-        chain.columns[j],
-        imputed(chain, j),
-        chain.work.step,
-        recipient_means(chain),
-    )
-    sigma = draw_posterior(rng, chain, j)
-    if math.isnan(sigma):
-        return sigma
+def draw_means(rng: Generator, chain: Chain, j: int) -> float:
+    """Predict the recipients by drawn coefficients; returns the drawn sigma, or NaN if that failed."""
+    column, drawn, sigma = chain.columns[j], chain.work.step, draw_posterior(rng, chain, j)
     drawn[0] += column.delta * chain.rows[column.row].shrink - chain.work.theta[0]
-    predict(chain.recipients[: column.predictors], drawn, column.missing, means)
-    match_sorted(rng, chain.pool, column.observed, means, column.missing, chain.donors, chain.matched)
-    for i in range(column.missing):
-        values[i] = chain.values[j, chain.matched[i]]
+    predict(chain.recipients[: column.predictors], drawn, column.missing, recipient_means(chain))
     return sigma
 
 
 @inlined
+def take_donors(rng: Generator, chain: Chain, j: int) -> None:
+    """Give each recipient the value of a donor near its mean."""
+    column, values, means = chain.columns[j], imputed(chain, j), recipient_means(chain)
+    match_sorted(rng, chain.pool, column.observed, means, column.missing, chain.donors, chain.matched)
+    for i in range(column.missing):
+        values[i] = chain.values[j, chain.matched[i]]
+
+
+@inlined
 def draw(rng: Generator, chain: Chain, j: int) -> int:
-    return SINGULAR if math.isnan(match(rng, chain, j)) else OK
+    if math.isnan(draw_means(rng, chain, j)):
+        return SINGULAR
+    take_donors(rng, chain, j)
+    return OK
 
 
 _KINDS = Kind.NUMBERS | Kind.BINARY
