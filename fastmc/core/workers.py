@@ -5,7 +5,7 @@ import os
 import sys
 import threading
 from collections.abc import Collection, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 
 import numba
@@ -35,12 +35,17 @@ def environment_restored(names: Collection[str]) -> Iterator[None]:
 
 
 @functools.lru_cache(maxsize=1)
-def _thread_pools(modules: int) -> Any:
+def _search_thread_pools(modules: int) -> Any:
     """The search takes milliseconds, so it is repeated only when the number of `modules` has changed."""
     with environment_restored(["KMP_DUPLICATE_LIB_OK"]):  # which the import sets
         from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
 
     return ThreadpoolController()
+
+
+def _thread_pools() -> Any:
+    with _SEARCHING:
+        return _search_thread_pools(len(sys.modules))
 
 
 def _set_threads(library: Any, count: int) -> None:
@@ -78,6 +83,11 @@ class _BlasLimit:
 _BLAS = _BlasLimit()
 
 
+def one_blas_thread() -> AbstractContextManager[None]:
+    """For fastmc's own small matrices. Where a core is busy, BLAS's threads take far longer than one."""
+    return _BLAS.held(_thread_pools())
+
+
 @contextmanager
 def single_threaded() -> Iterator[None]:
     """Keep BLAS, OpenMP and Numba to one thread for a user's function, and restore them afterwards.
@@ -86,8 +96,7 @@ def single_threaded() -> Iterator[None]:
     """
     with ExitStack() as restore:
         numba_threads = numba.get_num_threads()  # this may load OpenMP, so it comes first
-        with _SEARCHING:
-            pools = _thread_pools(len(sys.modules))
+        pools = _thread_pools()
         restore.enter_context(pools.select(user_api="openmp").limit(limits=1))
         restore.enter_context(_BLAS.held(pools))
         numba.set_num_threads(1)

@@ -9,6 +9,7 @@ from fastmc.analysis.cases import CompletedRows
 from fastmc.analysis.fits import Details
 from fastmc.analysis.imputations import Imputations
 from fastmc.core.batch import Batch
+from fastmc.core.workers import one_blas_thread
 from fastmc.errors import InputError
 from fastmc.methods.execution import Execution
 from fastmc.methods.mi.adjustments import adjustment_notes, collinearity_notes, crowding_notes
@@ -96,7 +97,8 @@ class ChainRun:
         self._own, self._result, self._batch = own, result, result.batch[own]
         self._run, self._planned, self._plan = runner(model.guidance, self._batch, clusters), None, model.plan
         if needed[0] == UNSURE:
-            self._planned = PlannedChains(model, data, self._run, model.choices.baseline is not None)
+            with one_blas_thread():
+                self._planned = PlannedChains(model, data, self._run, model.choices.baseline is not None)
             self._plan = self._planned.plan
         has_holes = np.logical_not((self._planned.data if self._planned else data).observed.all(axis=(0, 2)))
         self._incomplete = int(has_holes.sum())
@@ -135,7 +137,7 @@ class ChainRun:
         """Each replication's number of sweeps."""
         model, related, at_least = self._model, self._needed, self._asked or self._model.least_sweeps
         if self._planned:
-            with calling_back(model.imputers):
+            with calling_back(model.imputers), one_blas_thread():
                 related = np.array([self._planned.arrange(execution.rng, at_least, self._asked is not None)])
             self._result.note(self._own.start, self._planned.notes)
         needed = related
