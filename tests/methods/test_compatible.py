@@ -7,6 +7,7 @@ from scipy import stats
 from scipy.special import expit, ndtr
 
 import fastmc
+from tests import calibration
 from tests.studies import assert_same_rows, one_cell
 
 ROWS = 20_000
@@ -50,6 +51,18 @@ def test_a_square_has_both_modes(sd):
     assert_drawn_from(
         rows.x, lambda x: prior(x, rows) - 0.5 * ((y - x**2) / sd) ** 2 - 0.5 * (a - y - x) ** 2
     )
+
+
+def test_each_row_is_drawn_at_the_scale_of_its_own_evidence():
+    rng, x, z, e = normals(8)
+    w = np.exp(2 * rng.normal(size=ROWS))  # y fixes a few rows' x to a thousandth, and most hardly at all
+    table = pd.DataFrame({"x": x, "z": z, "w": w, "y": x * w + e})
+    table["x"] = table.x.mask(rng.random(ROWS) < 0.3)
+    rows = imputed(table, "y ~ x * w + z", "x", methods={"x": "norm"})
+    precision = rows.w**2 + 1 / 0.8**2
+    scores = (rows.x - (rows.w * rows.y + 0.6 * rows.z / 0.8**2) / precision) * precision**0.5
+    for _, some in scores.groupby(np.digitize(rows.w, [1, 3, 10, 50])):
+        assert stats.kstest(some, "norm").pvalue > 0.001
 
 
 def test_each_cause_and_the_censoring_inform_a_covariate():
@@ -193,6 +206,30 @@ def test_defaults_are_calibrated(shape, model, missing):
 def test_cox(shape, missing):
     times = {"dist": "weibull", "shape": 0.6, "rate": 0.05, "censoring": {"share": 0.4}, "coef": {"x": 1}}
     assert_calibrated(shape, (times, "Surv(y, status) ~ x + z", "cox", "x"), missing, {"n": 500})
+
+
+@pytest.mark.parametrize(
+    ("formula", "term", "sd", "columns"),
+    [("y ~ x + z + I(x^2)", "x", 1.0, ["x"]), ("y ~ x * z", "x:z", 0.3, ["x", "z"])],
+    ids=["square", "product"],
+)
+def test_far_rows_that_the_outcome_fixes_closely(formula, term, sd, columns):
+    def make(rng):
+        x, z = np.exp(rng.normal(size=(2, 1000)))
+        y = x + z + x * (z if "z" in columns else x) + sd * rng.normal(size=1000)
+        table = pd.DataFrame({"x": x, "z": z, "y": y})
+        table[columns] = table[columns].mask(rng.random((1000, len(columns))) < 0.3)
+        return table
+
+    rows = calibration.fits(make, formula, term, 100)
+    tables = (make(np.random.default_rng([7, seed])) for seed in range(100))  # the same ones
+    listwise = pd.DataFrame(fastmc.fit(formula, table, method="listwise").table.loc[term] for table in tables)
+    calibration.assert_calibrated(rows, 1.0)
+    # No more spread than listwise deletion has, within the Monte Carlo error of the paired squared errors.
+    excess = (rows["estimate"].to_numpy() - 1) ** 2 - (listwise["estimate"].to_numpy() - 1) ** 2
+    assert excess.mean() < 3 * stats.sem(excess)
+    # One wild sample would widen that error too.
+    assert rows["estimate"].std() < 1.2 * listwise["estimate"].std()
 
 
 def test_overdispersed_counts_are_not_blamed_on_the_covariate():

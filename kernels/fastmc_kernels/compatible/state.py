@@ -49,7 +49,6 @@ MARGIN = np.dtype(
         # Drawn at each visit:
         ("has_spread", "i8"),
         ("partner", "i8"),  # the column that it is moved with
-        ("windows", "i8"),  # of the lattice sampler
         ("power", "f8"),
         ("slopes", "f8", MOST_SEGMENTS),
         ("runs", "f8", MOST_SEGMENTS),  # how their reciprocals change at each knot
@@ -185,7 +184,7 @@ def _new_recipients(
         quadratic=zero_rows(parts * (parts + 3) // 2, CHUNK),
         weights=zero_rows(candidates, CHUNK),
         candidates=zero_rows(2 * LATTICE, CHUNK),
-        rows=zero_rows(8, CHUNK),
+        rows=zero_rows(10, CHUNK),
     )
 
 

@@ -75,7 +75,7 @@ def _place_joints(margin: np.record) -> None:
 @routine
 def start_transformation(margin: np.record) -> None:
     margin.has_spread = False
-    margin.power, margin.windows = within(margin.bend, INVERTIBLE), 2
+    margin.power = within(margin.bend, INVERTIBLE)
     for k in range(margin.segments):
         margin.slopes[k] = 1.0
     _place_joints(margin)
