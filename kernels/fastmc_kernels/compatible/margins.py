@@ -73,7 +73,8 @@ def _find_bend(values: Floats, n: int, logs: Floats, powers: Floats) -> float:
 def _place_knots(values: Floats, powers: Floats, margin: np.record) -> None:
     """Among sorted values, half by equal counts and half by equal distances, so that gaps get some too."""
     n = len(values)
-    wanted, skipped = min(n // _CASES_PER_SEGMENT, MOST_SEGMENTS), int(_END * n)
+    room = MOST_SEGMENTS - margin.piles_low - margin.piles_high
+    wanted, skipped = min(n // _CASES_PER_SEGMENT, room), int(_END * n)
     first, last = skipped, n - 1 - skipped
     if wanted < 2 or powers[last] == powers[first]:
         return
@@ -87,6 +88,24 @@ def _place_knots(values: Floats, powers: Floats, margin: np.record) -> None:
         if segment > reached and is_new:
             margin.knots[knots], reached = values[i], segment
             margin.segments += 1
+
+
+@routine
+def _part_piles(row: np.record, margin: np.record) -> None:
+    """Give each pile a segment of its own.
+
+    Its latent values are drawn from the last h. In a segment with observed ones, they would outvote those,
+    and h would be slow to forget its start.
+    """
+    half = 0.5 * margin.is_whole
+    if margin.piles_low:
+        for k in range(margin.segments - 1, 0, -1):
+            margin.knots[k] = margin.knots[k - 1]
+        margin.knots[0] = (margin.low + half - row.centre) * row.shrink
+        margin.segments += 1
+    if margin.piles_high:
+        margin.knots[margin.segments - 1] = (margin.high - half - row.centre) * row.shrink
+        margin.segments += 1
 
 
 @routine
@@ -156,3 +175,5 @@ def describe_margins(chain: Chain, state: State) -> None:
             margin.is_coarse = margin.is_whole and row.sd < _FINE
             if first < stop:
                 _place_knots(values[first:stop], powers[first:stop], margin)
+            if margin.segments > 1:
+                _part_piles(row, margin)
