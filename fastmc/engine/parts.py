@@ -124,10 +124,8 @@ def _footer(entry: Entry) -> dict[bytes, bytes]:
 
 def encode_part(table: pa.Table, entry: Entry) -> bytes:
     pool = pa.system_memory_pool()  # Arrow's own gives its pages back between two tasks
-    sink, repetitive = (
-        pa.BufferOutputStream(pool),
-        [name for name in table.column_names if name not in _MEASURED],
-    )
+    sink = pa.BufferOutputStream(pool)
+    repetitive = [name for name in table.column_names if name not in _MEASURED]
     options = {"compression": "none", "write_statistics": False, "write_page_checksum": True}
     # Without Arrow's own schema, labels are read back as plain text.
     with pq.ParquetWriter(

@@ -72,7 +72,8 @@ class PlannedChains:
         )
         if pilot.outcome.status[0] != OK:
             return None
-        self._pilot, completed = pilot if sample is self.data else None, np.zeros(self._missing.shape)
+        self._pilot = pilot if sample is self.data else None
+        completed = np.zeros(self._missing.shape)
         completed[:, rows] = self._filled(sample, pilot.values[0, 0])
         return completed
 
@@ -81,10 +82,8 @@ class PlannedChains:
         if (completed := self._run_pilot(rng, sweeps)) is None:
             return at_least
         closeness = self._planner.closeness(completed)
-        for_rows, for_models = (
-            self._planner.arrange(completed, closeness, at_least),
-            closeness.feedback_sweeps(),
-        )
+        for_rows = self._planner.arrange(completed, closeness, at_least)
+        for_models = closeness.feedback_sweeps()
         self.schedule = self._planner.schedule()
         if not all(map(np.array_equal, before, self.schedule)):
             self._pilot = None

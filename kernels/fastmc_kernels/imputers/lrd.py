@@ -85,9 +85,8 @@ def _keep_in_cells(chain: Chain, j: int) -> None:
     if found:
         cells[found], fitted, means = math.inf, fitted_means(chain), recipient_means(chain)
         for i, case in enumerate(missing_cases(chain, j)):
-            means[i] = (
-                fitted[case] if _nearest(cells[: found + 1], fitted[case]) == fitted[case] else means[i]
-            )
+            own = fitted[case]
+            means[i] = own if _nearest(cells[: found + 1], own) == own else means[i]
 
 
 @inlined
